@@ -30,6 +30,9 @@ _SESSION = {
     "idle_in_transaction_session_timeout": "0",
     "idle_session_timeout": "0",
     "synchronous_commit": "off",
+    # An index would hand rows over in key order, and hide a missing ORDER BY. Bitmap scans remain.
+    "enable_indexscan": "off",
+    "enable_indexonlyscan": "off",
 }
 
 

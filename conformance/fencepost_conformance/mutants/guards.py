@@ -2,10 +2,14 @@
 
 import ast
 import copy
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from fencepost_conformance import bugs
+from fencepost_conformance.driver import DriverCommand
 from fencepost_conformance.mutants import mutant_id
 
 _SHIFTS: dict[type[ast.cmpop], type[ast.cmpop]] = {
@@ -15,6 +19,14 @@ _SHIFTS: dict[type[ast.cmpop], type[ast.cmpop]] = {
     ast.GtE: ast.Gt,
 }
 _MISUSE = ("ValueError", "TypeError", "RuntimeError")
+_WATCHER = """
+import builtins
+log = open({path!r}, "ab", buffering=0)
+def watch(guard, outcome):
+    log.write(f"{{guard}} {{bool(outcome)}}\\n".encode())
+    return outcome
+builtins._watch = watch
+"""
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,11 @@ class GuardMutant:
     id: str
     change: str
     source: str  # the whole file, mutated
+    outcomes: tuple[bool, ...]  # of the real guard, where this one could decide otherwise
+
+    @property
+    def marks(self) -> set[str]:
+        return {f"{self.file}:{self.line} {outcome}" for outcome in self.outcomes}
 
     def __str__(self) -> str:
         return f"{self.change}, at {self.file}:{self.line}"
@@ -31,19 +48,38 @@ class GuardMutant:
 
 def mutants_of(root: Path, file: Path) -> Iterator[GuardMutant]:
     tree, name = ast.parse(file.read_text(encoding="utf-8")), file.relative_to(root).as_posix()
+    for function, guard in _guards(tree):
+        test = guard.test
+        for mutated, outcomes in _weakened(test):
+            change = f"`{ast.unparse(test)}` becomes `{ast.unparse(mutated)}`"
+            guard.test = mutated
+            source = ast.unparse(tree)
+            guard.test = test
+            yield GuardMutant(
+                name, guard.lineno, mutant_id("py", name, function, change), change, source, outcomes
+            )
+
+
+@contextmanager
+def watched(root: Path, files: Iterable[Path]) -> Iterator[tuple[DriverCommand, Callable[[], set[str]]]]:
+    """A driver that notes how these files' guards come out, and a function that collects the new marks."""
+    with tempfile.NamedTemporaryFile("r") as log:
+        sources = {"__init__.py": _WATCHER.format(path=log.name)}
+        for file in files:
+            tree, name = ast.parse(file.read_text(encoding="utf-8")), file.relative_to(root).as_posix()
+            for guard in {guard for _, guard in _guards(tree)}:
+                place = ast.Constant(f"{name}:{guard.lineno}")
+                guard.test = ast.Call(ast.Name("_watch"), [place, guard.test], [])
+            sources[name] = ast.unparse(tree)
+        with bugs.patched(sources) as driver:
+            yield driver, lambda: set(log.read().splitlines())
+
+
+def _guards(tree: ast.AST) -> Iterator[tuple[str, ast.If]]:
     for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
-        for guard in (
-            node for node in ast.walk(function) if isinstance(node, ast.If) and not _stops_misuse(node)
-        ):
-            test = guard.test
-            for mutated in _weakened(test):
-                change = f"`{ast.unparse(test)}` becomes `{ast.unparse(mutated)}`"
-                guard.test = mutated
-                source = ast.unparse(tree)
-                guard.test = test
-                yield GuardMutant(
-                    name, guard.lineno, mutant_id("py", name, function.name, change), change, source
-                )
+        for node in ast.walk(function):
+            if isinstance(node, ast.If) and not _stops_misuse(node):
+                yield function.name, node
 
 
 def _stops_misuse(guard: ast.If) -> bool:
@@ -54,13 +90,16 @@ def _stops_misuse(guard: ast.If) -> bool:
     )
 
 
-def _weakened(test: ast.expr) -> Iterator[ast.expr]:
+def _weakened(test: ast.expr) -> Iterator[tuple[ast.expr, tuple[bool, ...]]]:
     """The guard never fires; it loses one operand; or one comparison moves its boundary."""
-    yield ast.Constant(False)
+    # A guard that calls or assigns may matter for that, whichever way it comes out.
+    pure = not any(isinstance(node, ast.Call | ast.NamedExpr) for node in ast.walk(test))
+    yield ast.Constant(False), (True,) if pure else (True, False)
     if isinstance(test, ast.BoolOp):
         for dropped in test.values:
             rest = [value for value in test.values if value is not dropped]
-            yield ast.BoolOp(test.op, rest) if len(rest) > 1 else rest[0]
+            outcomes = (isinstance(test.op, ast.Or),) if pure else (True, False)
+            yield ast.BoolOp(test.op, rest) if len(rest) > 1 else rest[0], outcomes
     for index, node in enumerate(ast.walk(test)):
         for place, operator in enumerate(node.ops if isinstance(node, ast.Compare) else ()):
             if shifted := _SHIFTS.get(type(operator)):
@@ -68,4 +107,4 @@ def _weakened(test: ast.expr) -> Iterator[ast.expr]:
                 comparison = list(ast.walk(changed))[index]
                 assert isinstance(comparison, ast.Compare)
                 comparison.ops[place] = shifted()
-                yield changed
+                yield changed, (True, False)

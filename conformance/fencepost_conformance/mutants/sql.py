@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from fencepost_conformance.mutants import mutant_id
 from fencepost_conformance.search.labels import parse
+from fencepost_conformance.wire.channel import Mutation
 
 _SHIFTS: dict[type[exp.Expr], type[exp.Expr]] = {
     exp.LT: exp.LTE,
@@ -25,6 +26,16 @@ class SqlMutant:
     @property
     def id(self) -> str:
         return mutant_id("sql", self.statement, self.replacement or "")
+
+    @property
+    def marks(self) -> set[str]:
+        return {self.statement}
+
+    @property
+    def mutation(self) -> Mutation:
+        if self.replacement is None:
+            return Mutation(commit_after=frozenset([self.statement]))
+        return Mutation({self.statement: self.replacement})
 
     def __str__(self) -> str:
         return f"{self.change}, in: {self.statement}"
