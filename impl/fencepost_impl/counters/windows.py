@@ -112,6 +112,10 @@ class KeyHistory:
             Statement(f"SELECT {_RECORDED}", self._scope),
         ]
 
+    def recorded(self) -> Statement:
+        """An SQL expression whose value to give to `fit`. It takes no lock."""
+        return Statement(_RECORDED, self._scope)
+
     def fit(self, history: list[tuple[int, bytes | None]]) -> Fit | None:
         """None unless the recorded keys are exactly the ring's oldest ones, leaving out the retired."""
         retired = max((version for version, digest in history if digest is None), default=0)
@@ -145,7 +149,7 @@ class Meter:
     ) -> None:
         """`values` pairs each dimension with its value, in lock order."""
         self._scope = (tenant, operation)
-        self._history = KeyHistory(keys, tenant, operation, ring)
+        self.history = KeyHistory(keys, tenant, operation, ring)
         self._aliases = {
             dimension: sorted(keys.macs("fencepost.alias", tenant, operation, dimension, value).items())
             for dimension, value in values
@@ -169,12 +173,12 @@ class Meter:
             root = self.root(dimension)
             rows.append(f"({root.sql}, %s, %s, %s)")
             params += [*(root.params or ()), tenant, operation, dimension]
-        return [*self._history.lock(), Statement(_LOCK_WINDOWS.format(", ".join(rows)), params)]
+        return [*self.history.lock(), Statement(_LOCK_WINDOWS.format(", ".join(rows)), params)]
 
     def locked(self, results: Sequence[Result]) -> Found:
         """Read the results of `lock`."""
         _, recorded, windows = results
-        return Found(_windows(windows), self._history.fit(recorded.value))
+        return Found(_windows(windows), self.history.fit(recorded.value))
 
     def peek(self) -> Statement:
         """Read the key history and the windows at one instant, without a lock."""
@@ -184,7 +188,7 @@ class Meter:
 
     def peeked(self, result: Result) -> Found:
         """Read the result of `peek`. A window that does not exist is left out."""
-        return Found(_windows(result), self._history.fit(result.row[-1]) if result.row else None)
+        return Found(_windows(result), self.history.fit(result.row[-1]) if result.row else None)
 
     def charge(
         self, found: Found, now: datetime, length: timedelta
@@ -197,7 +201,7 @@ class Meter:
         """Write these locked windows, their missing aliases and the ring's new keys."""
         if found.fit is None:
             raise Unavailable("the counter keys omit, replace or predate a key that has been used")
-        keys = self._history.record(found.fit)
+        keys = self.history.record(found.fit)
         saved = [(w.root, *self._scope, name, w.count, w.start, w.end) for name, w in windows.items()]
         aliases = [
             (alias, version, window.root)
