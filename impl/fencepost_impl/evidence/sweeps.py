@@ -6,19 +6,21 @@ from datetime import timedelta
 from fencepost_impl.migrations.runner import needs_tables
 from fencepost_impl.transaction import Database, Statement
 
-# The clock is in a subquery so that an index can use it.
-_BEFORE = "(SELECT clock_timestamp() - %s::bigint * interval '1 microsecond')"
-
 
 @dataclass(frozen=True)
 class Sweep:
-    """A row of `table`, called `r`, is due once `condition` holds and its `time` is `least` ago."""
+    """A row of `table`, called `r`, is due once its `time` is `least` ago and both conditions hold.
+
+    The change tests again only what another call may have undone since the page was read.
+    """
 
     table: str
     time: str
-    condition: str = "true"
+    lasting: str | None = None  # a condition that stays true once it is
+    fleeting: str | None = None  # one that may not
     assignment: str | None = None  # None deletes the row
     least: timedelta = timedelta(0)
+    renewable: bool = True  # whether a row's time can move on
     also_lock: str | None = None  # given the row's ID, locks what the change cascades to
     feature: str = "evidence"
 
@@ -27,19 +29,22 @@ class Sweep:
         if limit < 1 or keep < timedelta(0):
             raise ValueError("limit must be at least 1, and the time to keep rows must not be negative")
         table, wait_us = f"fencepost.{self.table} AS r", (self.least + keep) // timedelta(microseconds=1)
-        due = f"{self.condition} AND {self.time} <= {_BEFORE}"
-        select = f"SELECT id FROM {table} WHERE {due} ORDER BY {self.time}, id LIMIT %s"
-        locks = [sql for sql in (f"SELECT FROM {table} WHERE id = %s FOR UPDATE", self.also_lock) if sql]
+        # now() is stale after a lock wait, which can only leave a row for the next sweep.
+        old = f"{self.time} <= now() - %(wait_us)s::bigint * interval '1 microsecond'"
+        due = _all(self.lasting, self.fleeting, old)
+        still_due = _all("id = %(id)s", self.fleeting, old if self.renewable else None)
+        select = f"SELECT id FROM {table} WHERE {due} ORDER BY {self.time}, id LIMIT %(limit)s"
+        locks = [f"SELECT FROM {table} WHERE id = %s FOR UPDATE", self.also_lock] if self.also_lock else []
         change = f"UPDATE {table} SET {self.assignment}" if self.assignment else f"DELETE FROM {table}"
         with needs_tables([self.feature]):
-            (page,) = database.read(Statement(select, [wait_us, limit]))
+            (page,) = database.read(Statement(select, {"wait_us": wait_us, "limit": limit}))
 
         changed = []
         for (id,) in page.rows:
             # One row at a time: a sweep that held several could deadlock with their consumer.
             *_, result = database.write(
                 *(Statement(lock, [id]) for lock in locks),
-                Statement(f"{change} WHERE {due} AND id = %s", [wait_us, id]),
+                Statement(f"{change} WHERE {still_due}", {"id": id, "wait_us": wait_us}),
             )
             if result.rowcount:
                 changed.append(id)
@@ -48,3 +53,7 @@ class Sweep:
     def exhaust(self, database: Database, batch: int, keep: timedelta = timedelta(0)) -> int:
         """Run until a page changes nothing. Gives how many rows were changed."""
         return sum(map(len, iter(lambda: self.run(database, batch, keep), [])))
+
+
+def _all(*conditions: str | None) -> str:
+    return " AND ".join(filter(None, conditions))

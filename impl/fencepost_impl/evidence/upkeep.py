@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
 from fencepost_impl.distinct import distinct
@@ -28,9 +29,11 @@ _FORGOTTEN = """NOT EXISTS (
     SELECT FROM fencepost.commands AS c
     WHERE c.id IN (r.id, r.consumer) AND c.state <> 'tombstone' OFFSET 0)"""
 
-_EXPIRE = Sweep("evidence", "expires_at", "state = 'issued'", "state = 'expired'")
-_ERASE = Sweep("evidence", "expires_at", f"{_TERMINAL} AND response IS NOT NULL", "response = NULL")
-_PRUNE_RECORDS = Sweep("evidence", "expires_at", f"{_TERMINAL} AND {_FORGOTTEN}")
+_of_records = partial(Sweep, "evidence", "expires_at", renewable=False)
+_EXPIRE = _of_records(fleeting="state = 'issued'", assignment="state = 'expired'")
+_ERASE = _of_records(lasting=_TERMINAL, fleeting="response IS NOT NULL", assignment="response = NULL")
+_PRUNE_RECORDS = _of_records(lasting=f"{_TERMINAL} AND {_FORGOTTEN}")
+# Once an attempt is pruned, its ID can be counted afresh.
 _PRUNE_ATTEMPTS = Sweep("phone_attempts", "charged_at", least=timedelta(microseconds=MAX_LIFETIME_US))
 
 

@@ -20,7 +20,7 @@ from fencepost_impl.keys import Field, Key, KeyRing, frame
 from fencepost_spec.commands import MAX_REQUEST_BYTES, canonical
 from fencepost_spec.evidence import MAX_KEYS
 
-_VERSION_BYTES, _NONCE_BYTES, _TAG_BYTES = 4, 12, 16
+_VERSION_BYTES, _NONCE_BYTES = 4, 12
 _CLAIM = re.compile(r"([A-Za-z0-9_-]{16,128})\.[0-9a-f]{64}")
 
 
@@ -131,13 +131,13 @@ class Vault:
         if response is None:
             return None
         key = self._response_keys.get(int.from_bytes(response[:_VERSION_BYTES]))
-        body = response[_VERSION_BYTES:]
-        if key is None or len(body) < _NONCE_BYTES + _TAG_BYTES:
+        if key is None:
             raise Unavailable("the response's key is not in the ring, or the response is damaged")
+        body = response[_VERSION_BYTES:]
         nonce, ciphertext = body[:_NONCE_BYTES], body[_NONCE_BYTES:]
         try:
             plain = AESGCM(key.secret).decrypt(nonce, ciphertext, _bound(record, scope, key))
-        except InvalidTag:
+        except (InvalidTag, ValueError):  # the second is for a nonce that has been cut short
             raise Unavailable("the response is damaged, or its key has been replaced") from None
         return Issued(record.issued_at, record.expires_at, **json.loads(plain))
 
