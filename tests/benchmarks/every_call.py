@@ -90,7 +90,7 @@ def counting(app, timed, n):
 
     database.write(Statement(_ENDED_WINDOWS, [TENANT, PASSWORD_CHANGE]))
     assert timed(counters.prune_windows, database, TENANT, PASSWORD_CHANGE, BATCH) == BATCH
-    # Retiring rewrites all that one tenant's operation holds, so this is another tenant's.
+    # Retiring reads all that one tenant's operation holds, so this is another tenant's.
     timed(counters.record_keys, database, ROTATED, user, PASSWORD_CHANGE)
     timed(counters.users_of_key, database, 2)
     timed(counters.retire_key, database, user, PASSWORD_CHANGE, 1)

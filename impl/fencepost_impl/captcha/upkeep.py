@@ -21,11 +21,10 @@ _PRUNE = Sweep(
 _AT_SITE = "tenant = %(tenant)s AND site = %(operation)s"
 _TOMBSTONES = Filed(
     "a token",
-    in_use=f"""
-        SELECT EXISTS (
-            SELECT FROM fencepost.captcha_tokens WHERE {_AT_SITE}
-            GROUP BY winner HAVING max(key_version) <= %(version)s)""",
-    drop=f"DELETE FROM fencepost.captcha_tokens WHERE {_AT_SITE} AND key_version = %(version)s",
+    page=f"""
+        SELECT max(key_version) <= %(version)s, winner, winner FROM fencepost.captcha_tokens
+        WHERE {_AT_SITE} AND winner > %(after)s GROUP BY winner ORDER BY winner LIMIT %(limit)s""",
+    start={"after": ""},
 )
 
 

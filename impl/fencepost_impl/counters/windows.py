@@ -25,9 +25,7 @@ _LOCK_KEYS = """
         THEN pg_advisory_xact_lock_shared(%(lock)s::bigint)
         ELSE pg_advisory_xact_lock(%(lock)s::bigint)
     END IS NULL"""
-_RECORDED = """ARRAY(
-    SELECT (version, digest) FROM fencepost.counter_keys
-    WHERE tenant = %s AND operation = %s ORDER BY version)"""
+_RECORDED = "ARRAY(SELECT (version, digest) FROM fencepost.counter_keys WHERE tenant = %s AND operation = %s)"
 _RECORD_KEYS = "INSERT INTO fencepost.counter_keys (ring, tenant, operation, version, digest) VALUES {}"
 # One statement creates or locks each row in turn. FOR UPDATE would lock nothing before the first insert.
 _LOCK_WINDOWS = """
@@ -119,9 +117,9 @@ class KeyHistory:
     def fit(self, history: list[tuple[int, bytes | None]]) -> Fit | None:
         """None unless the recorded keys are exactly the ring's oldest ones, leaving out the retired."""
         retired = max((version for version, digest in history if digest is None), default=0)
-        recorded = [key for key in history if key[0] > retired]
+        recorded = sorted(key for key in history if key[0] > retired)
         ours = [key for key in self._digests if key[0] > retired]
-        return Fit(retired, history[-1][0] if history else 0) if recorded == ours[: len(recorded)] else None
+        return Fit(retired, recorded[-1][0] if recorded else 0) if recorded == ours[: len(recorded)] else None
 
     def record(self, fit: Fit) -> list[Statement]:
         """Write the ring's keys that are newer than the recorded ones."""

@@ -27,6 +27,7 @@ def micros(column: str) -> str:
 
 class Calls(commands.Calls):
     COUNTERS: ClassVar[type[Counters]] = Counters
+    RETIRE_BATCH: ClassVar[int] = 2  # so that a few windows fill several pages
     TABLES: ClassVar[Sequence[str]] = (
         "guesses",
         *(f"fencepost.counter_{table}" for table in ("charges", "aliases", "windows", "keys")),
@@ -68,7 +69,7 @@ class Calls(commands.Calls):
         record_keys(self._actor.database, self._counters.keys, args["tenant"], args["operation"])
 
     def retire_key(self, args: Args) -> None:
-        retire_key(self._actor.database, args["tenant"], args["operation"], args["version"])
+        retire_key(self._actor.database, **args, batch=self.RETIRE_BATCH)
 
     def preset(self, args: Args) -> None:
         sql = """

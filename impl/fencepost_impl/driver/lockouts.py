@@ -16,6 +16,7 @@ def setup(actor: Actor) -> None:
 
 class Calls(counters.Calls):
     COUNTERS = CountersWithLockouts
+    RETIRE_BATCH = 100  # the least that the specification allows where there are lockouts to close
     TABLES: ClassVar[Sequence[str]] = ("fencepost.lockouts", "fencepost.admin_epochs", *counters.Calls.TABLES)
     OBSERVED: ClassVar[Mapping[str, str]] = {
         **counters.Calls.OBSERVED,

@@ -184,7 +184,6 @@ def test_a_key_retires_once_no_token_needs_it(app):
         for token in ("both", repr(ring)):
             with refused("refused"):
                 app.issue_captcha(token)
-    assert app.sql("SELECT DISTINCT key_version FROM fencepost.captcha_tokens").rows == [(2,)]
     app.configure(token_keys=KEYS)
     with pytest.raises(Unavailable, match="token keys"):
         app.issue_captcha("both")

@@ -11,6 +11,7 @@ from fencepost_impl.counters import (
     retire_key,
     users_of_key,
 )
+from fencepost_impl.counters.windows import KeyHistory
 from fencepost_impl.errors import Unavailable
 from fencepost_impl.keys import KeyRing
 from fencepost_spec.counters import MAX_COUNT
@@ -184,3 +185,23 @@ def test_an_idle_operation_can_retire_its_key_but_another_rings_is_left_alone(ap
     assert users_of_key(app.database, 1) == []
     with refused("conflict"):
         retire_key(app.database, "acme", "tokens", 1)
+
+
+def test_retiring_goes_by_pages_and_holds_up_nobody_while_it_looks(app):
+    where = (app.database, "acme", PASSWORD_CHANGE)
+    for n in range(1, 6):
+        counted(app).reserve(password_change(f"user-{n}", f"192.0.2.{n}"))
+    for n in range(1, 5):
+        counted(app, ROTATED).reserve(password_change(f"user-{n}", f"192.0.2.{n}"))
+    with app.database.transaction() as charging:
+        charging.run(*KeyHistory(ROTATED, *where[1:]).lock())
+        with refused("in_use"):  # by the last page
+            retire_key(*where, 1, batch=2)
+    versions = "SELECT key_version, count(*) FROM fencepost.counter_aliases GROUP BY 1 ORDER BY 1"
+    assert app.sql(versions).rows == [(1, 15), (2, 12)]
+
+    counted(app, ROTATED).reserve(password_change("user-5", "192.0.2.5"))
+    retire_key(*where, 1, batch=2)
+    assert (app.sql(versions).rows, users_of_key(app.database, 1)) == ([(2, 15)], [])
+    with pytest.raises(ValueError, match="batch"):
+        retire_key(*where, 1, batch=0)

@@ -1,6 +1,7 @@
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from psycopg_pool import ConnectionPool
@@ -161,3 +162,19 @@ def test_retention_keeps_a_lockout_in_force_and_closes_a_past_one(app):
     retire_key(*where, 1)
     assert attempt(app, keys=ROTATED) == DENIED
     assert executor(app, ROTATED).change(start(user="eve")).result["version"] == 1
+
+
+def test_retiring_by_pages_closes_no_lockout_unless_it_can_close_all(app):
+    where, users = (app.database, "acme", PASSWORD_CHANGE), ("bob", "cyd", "eve")
+    for user in users:
+        executor(app).change(start(user=user, duration_us=1))
+    executor(app).change(start())
+    app.sql("UPDATE fencepost.counter_windows SET ends_at = starts_at")
+    assert attempt(app, "fay", ROTATED) == DONE
+    current = partial(executor(app, ROTATED).current, *where[1:])
+    with refused("in_use"):
+        retire_key(*where, 1, batch=1)
+    assert all(map(current, users))
+    assert attempt(app, keys=ROTATED) == DENIED
+    retire_key(*where, 1, batch=1)
+    assert current("ada") and not any(map(current, users))
