@@ -1,14 +1,18 @@
 """Versioned secrets and the keyed digests made with them."""
 
 import hmac
+import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 MIN_SECRET_BYTES = 32
 MAX_SECRET_BYTES = 128
 MAX_VERSION = 2**31 - 1  # versions are stored in `integer` columns
 
 Field = bytes | str | int | None
+
+_header = struct.Struct(">cQ").pack
 
 
 def frame(*fields: Field) -> bytes:
@@ -25,8 +29,13 @@ def frame(*fields: Field) -> bytes:
             kind, data = b"n", b""
         else:
             raise TypeError(f"cannot digest a {type(value).__name__}; pass bytes, str, int or None")
-        parts += (kind, len(data).to_bytes(8), data)
+        parts += (_header(kind, len(data)), data)
     return b"".join(parts)
+
+
+@lru_cache(maxsize=256)  # copying a keyed state is cheaper than keying a new one
+def _begun(secret: bytes, label: str, version: int) -> hmac.HMAC:
+    return hmac.new(secret, frame(label, version), "sha256")
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,9 @@ class Key:
 
     def mac(self, label: str, *fields: Field) -> bytes:
         """HMAC-SHA-256 of the label, this version and the fields. Give each purpose its own label."""
-        return hmac.digest(self.secret, frame(label, self.version, *fields), "sha256")
+        state = _begun(self.secret, label, self.version).copy()
+        state.update(frame(*fields))
+        return state.digest()
 
     def verify(self, mac: bytes, label: str, *fields: Field) -> bool:
         return hmac.compare_digest(mac, self.mac(label, *fields))
