@@ -101,16 +101,29 @@ def _constant(sql: str) -> PostgresQuery:
     return query
 
 
+@lru_cache(maxsize=256)
+def _positional(sql: str, count: int) -> tuple[bytes, list[PyFormat]]:
+    """The part of converting a statement that is the same for any `count` parameters, checks included."""
+    query = PostgresQuery(new_adapter())
+    query.convert(sql, [None] * count)
+    return query.query, query._want_formats or []
+
+
 def encode(statements: Sequence[Statement], adapter: Transformer) -> list[PostgresQuery]:
     """Convert a whole batch before any of it is sent, so that a bad parameter changes nothing."""
-    queries = []
+    queries, ours = [], adapter is own_adapter()
     for sql, params in statements:
         if params is None:
             queries.append(_constant(sql))
             continue
         query = PostgresQuery(adapter)
         try:
-            query.convert(sql, params)
+            if ours and isinstance(params, (tuple, list)):
+                query.query, formats = _positional(sql, len(params))
+                query.params = adapter.dump_sequence(params, formats)
+                query.types, query.formats = adapter.types or (), adapter.formats
+            else:
+                query.convert(sql, params)
         except (psycopg.DataError, UnicodeError):
             raise ValueError("PostgreSQL cannot hold a parameter, such as text with a NUL") from None
         queries.append(query)
@@ -151,38 +164,46 @@ def _exchange(
     yield from generators.send(pgconn)
 
     replies = []
-    for key, prepare, name in sent:
-        reply = yield from _receive(connection)
-        if key is not None:
-            prepared.validate(key, prepare, name, [reply])
-        if prepare is Prepare.SHOULD:  # that reply was to the Parse
-            executed = yield from _receive(connection)
-            reply = executed if reply.status in SUCCEEDED else reply
+    for unprepared in sent:
+        reply = _first((yield from generators.fetch_many(pgconn)))
+        if unprepared:
+            key, prepare, name = unprepared
+            if key is not None:
+                prepared.validate(key, prepare, name, [reply])
+            if prepare is Prepare.SHOULD:  # that reply was to the Parse
+                executed = _first((yield from generators.fetch_many(pgconn)))
+                reply = executed if reply.status in SUCCEEDED else reply
         replies.append(reply)
-    if (yield from _receive(connection)).status != pq.ExecStatus.PIPELINE_SYNC:
+    if _first((yield from generators.fetch_many(pgconn))).status != pq.ExecStatus.PIPELINE_SYNC:
         raise psycopg.OperationalError("the server did not finish the batch")
     pgconn.exit_pipeline_mode()
     return replies
 
 
-def _send(connection: Connection, query: PostgresQuery, binary: bool) -> tuple[Key | None, Prepare, bytes]:
+def _send(
+    connection: Connection, query: PostgresQuery, binary: bool
+) -> tuple[Key | None, Prepare, bytes] | None:
+    """Gives what psycopg's record needs with the reply, if this query may yet be prepared."""
     pgconn, prepared = connection.pgconn, connection._prepared
     if query.query in (b"COMMIT", b"ROLLBACK"):
         # psycopg's record takes a ROLLBACK tag as its cue to deallocate everything, at a round trip's cost.
         pgconn.send_query_params(query.query, None)
-        return None, Prepare.NO, b""
-    prepare, name = prepared.get(query)
-    if prepare is Prepare.NO:
-        pgconn.send_query_params(query.query, query.params, query.types, query.formats, binary)
-    else:
-        if prepare is Prepare.SHOULD:
-            pgconn.send_prepare(name, query.query, query.types)
+        return None
+    key = query.query, query.types
+    if prepared.prepare_threshold is not None and (name := prepared._names.get(key)):
+        prepared._names.move_to_end(key)  # psycopg evicts the least recently used
         pgconn.send_query_prepared(name, query.params, query.formats, binary)
+        return None
+    prepare, name = prepared.get(query)
+    if prepare is Prepare.SHOULD:
+        pgconn.send_prepare(name, query.query, query.types)
+        pgconn.send_query_prepared(name, query.params, query.formats, binary)
+    else:
+        pgconn.send_query_params(query.query, query.params, query.types, query.formats, binary)
     return prepared.maybe_add_to_cache(query, prepare, name), prepare, name
 
 
-def _receive(connection: Connection) -> PQGen[PGresult]:
-    results: list[PGresult] = yield from generators.fetch_many(connection.pgconn)
+def _first(results: list[PGresult]) -> PGresult:
     if not results:
         raise psycopg.OperationalError("the server did not finish the batch")
     return results[0]

@@ -46,6 +46,7 @@ _TRANSACTION_ID = Statement("SELECT pg_current_xact_id()::text")
 _SAME_TRANSACTION = "SELECT 1 / (pg_current_xact_id()::text = %s)::int"
 
 _IDLE = pq.TransactionStatus.IDLE
+_INTERRUPTED = Unavailable("a batch was interrupted")  # quoted, and never raised
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,7 @@ class OwnTransaction:
         batch = [*opening, *statements, _COMMIT] if commit else [*opening, *statements]
         queries = pipeline.encode(batch, adapter)
         self._opening = []
-        self._failure = Unavailable("a batch was interrupted")  # until this one is known to have run
+        self._failure = _INTERRUPTED  # until this one is known to have run
         try:
             try:
                 replies = pipeline.exchange(self.connection, queries, binary=adapter is own_adapter())
@@ -253,9 +254,9 @@ class CallerTransaction:
 
 
 def _check(replies: Sequence[PGresult], batch: Sequence[Statement]) -> None:
-    for reply, statement in zip(replies, batch, strict=False):
+    for index, reply in enumerate(replies):
         if reply.status not in pipeline.SUCCEEDED:
-            raise _error(Unavailable, reply, statement)
+            raise _error(Unavailable, reply, batch[index])
 
 
 def _check_commit(reply: PGresult) -> None:
