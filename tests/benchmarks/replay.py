@@ -47,7 +47,7 @@ def load(dsn, expired, live):
     with psycopg.connect(dsn) as connection, connection.cursor() as cursor:
         with cursor.copy(f"COPY fencepost.velocity_journal ({RECORD_COLUMNS}) FROM STDIN") as copy:
             for record in records(expired, live):
-                copy.write_row((*record, JOURNAL.seal(record)))
+                copy.write_row(JOURNAL.sealed(record))
         cursor.execute("SELECT setval('fencepost.velocity_position', %s)", [expired + live])
         connection.commit()
         connection.autocommit = True

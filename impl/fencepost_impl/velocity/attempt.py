@@ -1,16 +1,17 @@
 """One attempt: journal the intent, debit Valkey once, journal the result."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from fencepost_impl.clock import from_micros
 from fencepost_impl.errors import OutcomeUnknown, Refused, StoreError, Unavailable
+from fencepost_impl.pipeline import Row
 from fencepost_impl.transaction import Database
 from fencepost_impl.velocity.cache import Cache
 from fencepost_impl.velocity.config import Policy, VelocityConfig
-from fencepost_impl.velocity.journal import Journal
+from fencepost_impl.velocity.journal import DRAW_POSITION, Journal
 from fencepost_impl.velocity.rows import Counter, Lane, Record, Window, column_text
 from fencepost_spec.velocity import Code, LaneState, Outcome, attempt_problem
 
@@ -37,7 +38,8 @@ class _Intent(NamedTuple):
 
     lane: Lane
     deadline: int
-    expires_us: int
+    record: Record
+    row: Row  # the record as it was stored, with its seal
 
 
 def counters_for(
@@ -90,7 +92,8 @@ class Attempt:
         if windows is None:
             self._record_result(intent, Outcome.NOT_COMMITTED)
             raise Refused(Code.NOT_COUNTED, "Valkey has lost its counters, or the debit reached it too late")
-        return _verdict(self._record_result(intent, Outcome.COMMITTED, column_text(windows)), repeat=False)
+        self._record_result(intent, Outcome.COMMITTED, column_text(windows))
+        return _verdict(zip(self._counters, windows, strict=True), intent.record.expires_us, repeat=False)
 
     def _record_intent(self) -> _Intent | Verdict:
         journal, config = self._journal, self._config
@@ -107,9 +110,10 @@ class Attempt:
                 record = Record(
                     self._digest, *journal.scope, self._fingerprint, self._window_us, counters, expires_us
                 )
-                [inserted] = tx.commit(journal.insert(record))
+                row = journal.sealed(record)
+                [inserted] = tx.commit(journal.insert(row))
             if inserted.rowcount:
-                return _Intent(lane, deadline, expires_us)
+                return _Intent(lane, deadline, record, row)
         raise Unavailable("the journal neither takes this attempt's record nor shows an earlier one")
 
     def _repeat(self, record: Record, now: int) -> Verdict:
@@ -121,39 +125,38 @@ class Attempt:
             raise Refused(Code.NOT_COUNTED, "this attempt was not counted; try again under a new id")
         if record.outcome != Outcome.COMMITTED:
             raise Refused(Code.IN_DOUBT, "this attempt is still running, or its verdict was lost")
-        return _verdict(record, repeat=True)
+        return _verdict(record.read_snapshots(), record.expires_us, repeat=True)
 
-    def _record_result(self, intent: _Intent, outcome: Outcome, snapshots: str | None = None) -> Record:
+    def _record_result(self, intent: _Intent, outcome: Outcome, snapshots: str | None = None) -> None:
         journal = self._journal
         try:
             with self._database.transaction() as tx:
                 now, lane, [found, drawn] = journal.enter(
-                    tx, journal.find(self._digest), journal.draw_positions(1), shared=True
+                    tx, journal.find(self._digest), DRAW_POSITION, shared=True
                 )
                 if lane.generation != intent.lane.generation:
                     raise Refused(Code.SUPERSEDED, "a recovery began while this attempt was running")
-                if now >= intent.expires_us:
+                if now >= intent.record.expires_us:
                     raise Refused(Code.EXPIRED, "this attempt expired before its result was recorded")
-                record = journal.open_record(found)
-                if record is None:
-                    raise Refused(Code.DAMAGED, "this attempt's journal record has been deleted")
+                # Only this call may change the record within its generation and before it expires.
+                if found.row != intent.row:
+                    raise Refused(Code.DAMAGED, f"the record {self._digest.hex()} was edited or deleted")
                 # An unknown attempt gets its position when a recovery assumes it.
                 position = None if outcome == Outcome.UNKNOWN else drawn.value
-                record = record._replace(outcome=outcome, snapshots=snapshots, position=position)
+                record = intent.record._replace(outcome=outcome, snapshots=snapshots, position=position)
                 tx.commit(journal.update(record))
         except StoreError as error:
             # Whatever became of this transaction, the intent stands and may yet be counted.
             raise OutcomeUnknown(f"the attempt's result may be unrecorded: {error}", error.sqlstate) from None
-        return record
 
 
-def _verdict(record: Record, *, repeat: bool) -> Verdict:
-    snapshots = list(record.read_snapshots())
+def _verdict(counted: Iterable[tuple[Counter, Window]], expires_us: int, *, repeat: bool) -> Verdict:
+    snapshots = list(counted)
     return Verdict(
         windows={counter.dimension: window for counter, window in snapshots},
         exceeded=tuple(counter.dimension for counter, window in snapshots if window.attempts > counter.limit),
         repeat=repeat,
-        expires=from_micros(record.expires_us),
+        expires=from_micros(expires_us),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from valkey import ConnectionPool, ValkeyError
 
 from fencepost_impl.errors import OutcomeUnknown, Refused, Unavailable
-from fencepost_impl.velocity.rows import Counter, Window
+from fencepost_impl.velocity.rows import Counter, Window, read_windows
 from fencepost_spec.velocity import Code
 
 Stage = Literal["replaying", "published", "confirmed"]
@@ -17,7 +17,10 @@ Stage = Literal["replaying", "published", "confirmed"]
 def _script(*parts: str) -> bytes:
     """These files as one script, under a first line that names it in Valkey's logs."""
     texts = [(files(__package__) / "lua" / f"{part}.lua").read_bytes() for part in parts]
-    return b"\n".join([f"-- {parts[-1]}".encode(), *texts])
+    lines = (line.strip() for text in texts for line in text.splitlines())
+    # Valkey hashes the whole text at every call, so comments and indentation stay behind.
+    code = (line for line in lines if line and not line.startswith(b"--"))
+    return b"\n".join([f"-- {parts[-1]}".encode(), *code])
 
 
 _DEBIT = _script("common", "debit")
@@ -50,8 +53,8 @@ class Cache:
     ) -> list[Window] | None:
         """Add 1 in every dimension. Gives their windows, or None if Valkey refused and counted nothing."""
         keys = self._keys(epoch, (alias for counter in counters for alias in counter.aliases))
-        status, *windows = self._send(_DEBIT, keys, [epoch, deadline, window_us, len(counters[0].aliases)])
-        return [Window(*window) for window in windows] if status == b"ok" else None
+        reply = self._send(_DEBIT, keys, [epoch, deadline, window_us, len(counters[0].aliases)])
+        return None if reply == b"refused" else read_windows(reply)
 
     def fence(self, term: Term, generation: int) -> tuple[str, bool]:
         """Gives this generation's epoch, and whether Valkey had no marker before it."""
@@ -74,20 +77,20 @@ class Cache:
     def _supervise(
         self, script: bytes, term: Term, epoch: str, aliases: Iterable[str], arguments: Sequence[str | int]
     ) -> list[Any]:
-        status, *reply = self._send(script, self._keys(epoch, aliases), [*term, epoch, *arguments])
-        match status:
+        reply: list[Any] = self._send(script, self._keys(epoch, aliases), [*term, epoch, *arguments])
+        match reply[0]:
             case b"clock_skew":
                 raise Refused(Code.CLOCK_SKEW, "Valkey's clock is more than `skew` behind PostgreSQL's")
             case b"stale":
                 raise Refused(Code.STALE, "by Valkey's clock, the lease ended before the script arrived")
             case b"lost":
                 raise MarkerLost
-        return reply
+        return reply[1:]
 
     def _keys(self, epoch: str, aliases: Iterable[str]) -> list[str]:
         return [f"{self._prefix}/marker", *(f"{self._prefix}/{epoch}/{alias}" for alias in aliases)]
 
-    def _send(self, script: bytes, keys: Sequence[str], arguments: Sequence[str | int]) -> list[Any]:
+    def _send(self, script: bytes, keys: Sequence[str], arguments: Sequence[str | int]) -> Any:
         # A bare connection, because the client's own commands resend if the application has turned retries
         # on. The script goes whole, because a hash costs a second trip after each restart.
         connection: Any
@@ -97,7 +100,7 @@ class Cache:
             raise Unavailable(f"no connection to Valkey: {error}") from None
         try:
             connection.send_command("EVAL", script, len(keys), *keys, *arguments, check_health=False)
-            reply: list[Any] = connection.read_response(disable_decoding=True)
+            reply = connection.read_response(disable_decoding=True)
         except BaseException as error:
             connection.disconnect()  # or its next borrower could read this script's reply
             if isinstance(error, ValkeyError):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fencepost_impl.clock import to_micros
 from fencepost_impl.errors import Refused
+from fencepost_impl.keys import Key
 from fencepost_impl.locks import lock_id
 from fencepost_impl.pipeline import Row
 from fencepost_impl.transaction import Result, Statement, Transaction
@@ -47,12 +48,22 @@ _INSERT_RECORD = f"""
 _UPDATE_RECORD = """
     UPDATE fencepost.velocity_journal
     SET expires_us = %s, outcome = %s, snapshots = %s, position = %s, seal = %s WHERE digest = %s"""
-_POSITIONS = "SELECT nextval('fencepost.velocity_position') FROM generate_series(1, %s::integer)"
+
+# Only under the scope's lock: replay trusts that no smaller position is still to be committed.
+DRAW_POSITION = Statement("SELECT nextval('fencepost.velocity_position')")
 
 
 @lru_cache(maxsize=1024)
 def scope_lock(scope: tuple[str, str], *, shared: bool) -> Statement:
     return Statement(_LOCK_SHARED if shared else _LOCK_EXCLUSIVE, (lock_id("velocity", *scope),))
+
+
+@lru_cache(maxsize=1024)  # between two renewals, every attempt reads the very same row
+def _intact_lane(key: Key, row: Row) -> Lane:
+    *fields, seal = row
+    if not key.verify(seal, _LANE_SEAL, *fields):
+        raise Refused(Code.DAMAGED, "the lane was edited, or was sealed with another journal key")
+    return Lane(*fields)
 
 
 class View(NamedTuple):
@@ -82,12 +93,11 @@ class Journal:
         return Statement(_CLOCK_AND_LANE, self.scope)
 
     def open_lane(self, result: Result) -> tuple[int, Lane]:
-        clock, *fields, seal = result.rows[0]
-        if fields[0] is None:
-            return to_micros(clock), Lane(*self.scope)
-        if not self._key.verify(seal, _LANE_SEAL, *fields):
-            raise Refused(Code.DAMAGED, "the lane was edited, or was sealed with another journal key")
-        return to_micros(clock), Lane(*fields)
+        [found] = result.rows
+        now, row = to_micros(found[0]), found[1:]
+        if row[0] is None:
+            return now, Lane(*self.scope)
+        return now, _intact_lane(self._key, row)
 
     def save_lane(self, lane: Lane, *, new: bool = False) -> Statement:
         row = (*lane, self._key.mac(_LANE_SEAL, *lane))
@@ -95,6 +105,9 @@ class Journal:
 
     def seal(self, record: Record) -> bytes:
         return self._key.mac(_RECORD_SEAL, *record)
+
+    def sealed(self, record: Record) -> Row:
+        return (*record, self.seal(record))
 
     def intact(self, row: Row) -> Record | None:
         *fields, seal = row
@@ -125,11 +138,11 @@ class Journal:
         return Statement(_UNRESOLVED, (*self.scope, now, limit))
 
     def draw_positions(self, count: int) -> Statement:
-        """Only under the scope's lock: replay trusts that no smaller position is still to be committed."""
-        return Statement(_POSITIONS, [count])
+        """`DRAW_POSITION` for a page. PostgreSQL plans it at every call, which an attempt cannot afford."""
+        return Statement(f"{DRAW_POSITION.sql} FROM generate_series(1, %s::integer)", [count])
 
-    def insert(self, record: Record) -> Statement:
-        return Statement(_INSERT_RECORD, (*record, self.seal(record)))
+    def insert(self, row: Row) -> Statement:
+        return Statement(_INSERT_RECORD, row)
 
     def update(self, record: Record) -> Statement:
         changed = (record.expires_us, record.outcome, record.snapshots, record.position)

@@ -81,10 +81,13 @@ class Record(NamedTuple):
     def read_snapshots(self) -> Iterator[tuple[Counter, Window]]:
         """Each dimension with the window that this attempt left; nothing if it was not counted."""
         if self.snapshots is not None:
-            windows = (Window(*window) for window in orjson.loads(self.snapshots))
-            yield from zip(self.read_counters(), windows, strict=True)
+            yield from zip(self.read_counters(), read_windows(self.snapshots), strict=True)
+
+
+def read_windows(text: str | bytes) -> list[Window]:
+    return [Window(*window) for window in orjson.loads(text)]
 
 
 def column_text(items: Sequence[Counter] | Sequence[Window]) -> str:
     """The `counters` or `snapshots` column that holds these."""
-    return orjson.dumps(items, default=list).decode()
+    return orjson.dumps([*map(tuple, items)]).decode()

@@ -38,7 +38,7 @@ class AttemptStatus:
 class VelocityStore:
     """Rate limits that Valkey counts and PostgreSQL can rebuild. Safe to share between threads.
 
-    It keeps nothing in memory, so any number of processes may serve one namespace. A tenant is served only
+    It keeps no state in memory, so any number of processes may serve one namespace. A tenant is served only
     while some `Supervisor` looks after it.
     """
 

@@ -3,9 +3,16 @@
 local time = redis.call('TIME')
 local now = tonumber(time[1]) * 1000000 + tonumber(time[2])
 
--- A restart changes the first part and an eviction the second. Either may have lowered a count.
 local info = redis.call('INFO', 'server', 'stats')
-local continuity = string.match(info, '\nrun_id:(%x+)') .. ':' .. string.match(info, '\nevicted_keys:(%d+)')
+
+-- A plain search first, because a pattern is slow to scan so long a text.
+local function reported(label)
+  local _, last = string.find(info, label, 1, true)
+  return string.match(info, '^%x+', last + 1)
+end
+
+-- A restart changes the first part and an eviction the second. Either may have lowered a count.
+local continuity = reported('\nrun_id:') .. ':' .. reported('\nevicted_keys:')
 
 -- Lua's own conversion keeps 14 digits, and a time has 16.
 local function digits(number)

@@ -3,7 +3,7 @@ local epoch, deadline, window, aliases = ARGV[1], tonumber(ARGV[2]), tonumber(AR
 
 local marker = live_marker()
 if now >= deadline or not marker or marker.stage ~= 'confirmed' or marker.epoch ~= epoch then
-  return {'refused'}
+  return 'refused'
 end
 
 -- Lua does not roll back, so everything is read before anything is written.
@@ -23,4 +23,9 @@ for key = 2, #KEYS do
   local dimension = math.floor((key - 2) / aliases) + 1
   write_window(KEYS[key], unpack(windows[dimension]))
 end
-return {'ok', unpack(windows)}
+
+-- One JSON text, because a client parses it several times faster than nested arrays.
+for dimension, counted in ipairs(windows) do
+  windows[dimension] = string.format('[%.0f,%.0f]', unpack(counted))
+end
+return '[' .. table.concat(windows, ',') .. ']'
