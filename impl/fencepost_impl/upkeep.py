@@ -46,6 +46,7 @@ def sweep(
                 break
         yield f"commands: aborted {aborted} abandoned"
         yield f"commands: pruned {sum(iter(lambda: resolver.prune(retention.keep, retention.batch), 0))}"
+        yield from _unprunable(resolver)
     # Later features refer to the rows of earlier ones, so they are pruned first.
     for name, upkeep in reversed(installed.items()):
         yield from (f"{name}: {line}" for line in upkeep.sweep(database, retention))
@@ -55,10 +56,17 @@ def status(database: Database, participants: Sequence[Participant] = ()) -> Iter
     """What is waiting, and what is stuck and why. It changes nothing."""
     installed = _installed(database)
     if "commands" in installed:
-        for id, stuck in _resolver(database, installed, participants).stuck():
+        resolver = _resolver(database, installed, participants)
+        for id, stuck in resolver.stuck():
             yield f"commands: {id} is stuck: the participant {stuck.participant} {stuck.why}"
+        yield from _unprunable(resolver)
     for name, upkeep in installed.items():
         yield from (f"{name}: {line}" for line in upkeep.status(database))
+
+
+def _unprunable(resolver: Resolver) -> Iterator[str]:
+    for name, count in resolver.unprunable().items():
+        yield f"commands: {count} or more cannot be pruned: the participant {name} is not registered"
 
 
 def _installed(database: Database) -> dict[str, Upkeep]:

@@ -2,8 +2,11 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
+from fencepost_impl import upkeep
 from fencepost_impl.admin import main
+from fencepost_impl.commands import Participant
 from fencepost_impl.counters import Counters
+from fencepost_impl.transaction import Statement
 from tests.impl.command_app import KEYS, App, command, effect, password_change
 
 
@@ -63,6 +66,33 @@ def test_sweep_closes_what_it_can_and_status_explains_the_rest(admin, pool, dsn)
     _, report = admin("sweep", "--dsn", dsn, "--batch", "2")
     assert "commands: pruned 3\ncounters: pruned 3 windows" in report
     assert app.count("fencepost.counter_charges") == 0
+
+
+class Coupons(Participant):
+    name = "coupons"
+
+    def reserve(self, context, command):
+        return [Statement("INSERT INTO coupons VALUES (%s)", [context.scope.id])]
+
+    def forget(self, ids):
+        return [Statement("DELETE FROM coupons WHERE id = ANY(%s::text[])", [ids])]
+
+
+def test_sweep_leaves_commands_whose_participant_it_lacks_and_says_so(admin, pool, dsn):
+    app = App(pool, "commands")
+    app.sql("CREATE TABLE coupons (id text)")
+    for inputs in ({"coupons": 1}, {"coupons": 2}, {}):
+        app.coordinator(Coupons()).execute(command(inputs=inputs), effect)
+    app.end_leases(ago="31 days")
+
+    left = "commands: 2 or more cannot be pruned: the participant coupons is not registered\n"
+    assert admin("sweep", "--dsn", dsn, "--batch", "1")[1].endswith(f"commands: pruned 1\n{left}")
+    assert left in admin("status", "--dsn", dsn)[1]
+    assert app.count("coupons") == 2
+
+    assert list(upkeep.sweep(app.database, participants=[Coupons()]))[-1] == "commands: pruned 2"
+    assert "cannot be pruned" not in admin("status", "--dsn", dsn)[1]
+    assert app.count("coupons") == 0
 
 
 @pytest.mark.parametrize(

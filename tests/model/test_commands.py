@@ -151,6 +151,18 @@ def test_a_tombstone_neither_runs_again_nor_passes_for_absent(world):
     assert world.call("lookup", scope=scope(), admission=True) == Error("forbidden")
 
 
+def test_no_tombstone_is_made_without_the_participants(world):
+    world.call("execute", command=witnessed())
+    world.call("execute", command=command(2))
+    world.now = LEASE
+    world.configure(1, witness=False)
+    assert world.call("anonymise", 1, tenant="t", user="ann", limit=5) == UNAVAILABLE
+    assert [world.call("prune", 1, keep_us=0, limit=1) for _ in range(2)] == [Ok(1), Ok(0)]
+    assert len(world.seen["witness"]) == 1
+    assert world.call("prune", keep_us=0, limit=1) == Ok(1)
+    assert world.seen["witness"] == ()
+
+
 def test_anonymising_leaves_pending_commands_and_says_so(world):
     world.call("execute", command=command())
     world.call("reserve", command=command(2))

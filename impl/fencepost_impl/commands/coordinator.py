@@ -14,7 +14,7 @@ from fencepost_impl.commands.participant import Context, Deny, Participant, Roun
 from fencepost_impl.commands.resolver import Resolver, log
 from fencepost_impl.errors import OutcomeUnknown, Refused, Unavailable
 from fencepost_impl.keys import Key, KeyRing
-from fencepost_impl.migrations.runner import INSTALLED, needs_tables, refuse_missing
+from fencepost_impl.migrations.runner import FeatureCheck
 from fencepost_impl.session import Session, lend
 from fencepost_impl.transaction import Database, OwnTransaction, Result, Statement
 from fencepost_spec.commands import MAX_RESULT_BYTES, Code, Command, Reason, canonical
@@ -55,7 +55,7 @@ class Coordinator(Resolver):
         super().__init__(database, participants)
         self._keys = keys.at_most(32, "fingerprints")
         self._lease = lease
-        self._installed: set[str] = set()  # features are never removed, so only their presence is kept
+        self._features = FeatureCheck()
 
     def execute(self, command: Command, effect: Effect) -> Receipt | Pending:
         """Reserve the command and run its effect, unless an earlier call has. What it returns is the result.
@@ -72,7 +72,7 @@ class Coordinator(Resolver):
             new, stored, now = self._claim(tx, command, features)
             if not new and not (take_over and stored.lapsed(now)):
                 return stored.outcome(now)
-            self._require_participants(command)
+            self._require_participants(command.inputs)
             if not new:
                 return self._take_over(tx, command, plan, stored.generation + 1, now)
             verdict, now = _reserve_participants(tx, command, plan, now)
@@ -94,7 +94,7 @@ class Coordinator(Resolver):
             new, stored, now = self._claim(tx, command, features)
             if not new:
                 return stored.outcome(now)
-            self._require_participants(command)
+            self._require_participants(command.inputs)
             verdict, now = _reserve_participants(tx, command, plan, now)
             if isinstance(verdict, Deny):
                 return _deny(tx, command, verdict.writes, now)
@@ -109,7 +109,7 @@ class Coordinator(Resolver):
 
     def work(self, handle: Handle, effect: Effect) -> Receipt:
         """Run the effect and commit it with its receipt. If anything fails, abort the command."""
-        self._require_participants(handle.command)  # the handle may be another coordinator's
+        self._require_participants(handle.command.inputs)  # the handle may be another coordinator's
         if not handle._unused.acquire(blocking=False):
             raise Refused(Code.NO_HANDLE, "this handle has been used; reserve the command again")
         context = Context(handle.command.scope, handle.generation)
@@ -135,12 +135,9 @@ class Coordinator(Resolver):
         """Insert the command if absent, and lock it. Gives whether it is new, its row and the time."""
         key = self._keys.newest
         insert = rows.insert(command, key.version, _fingerprint(key, command), self._lease)
-        ledger = [] if features <= self._installed else [INSTALLED]
-        with needs_tables(features):
-            *installed, inserted, found, clock = tx.run(*ledger, insert, rows.lock(command.scope.id), CLOCK)
-        if ledger:
-            refuse_missing(features, installed[0])
-            self._installed |= features
+        inserted, found, clock = self._features.run(
+            tx.run, features, insert, rows.lock(command.scope.id), CLOCK
+        )
         stored = rows.stored(found)
         if stored is None:
             raise Unavailable("the command's row is gone")
@@ -157,10 +154,6 @@ class Coordinator(Resolver):
             return False
         key = self._keys.get(stored.key_version)
         return hmac.compare_digest(stored.fingerprint, _fingerprint(key, command)) if key else None
-
-    def _require_participants(self, command: Command) -> None:
-        if missing := self._unregistered(command.inputs):
-            raise Unavailable(f"this coordinator has no participant named {missing[0]!r}")
 
     def _take_over(
         self, tx: OwnTransaction, command: Command, plan: list[Participant], generation: int, now: datetime

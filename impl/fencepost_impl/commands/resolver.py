@@ -94,17 +94,26 @@ class Resolver:
         return [(id, outcome) for id, outcome in outcomes if isinstance(outcome, Stuck)]
 
     def prune(self, keep: timedelta = timedelta(days=30), limit: int = 100) -> int:
-        """Make tombstones of up to `limit` final commands whose lease ended at least `keep` ago."""
+        """Make tombstones of up to `limit` final commands whose lease ended at least `keep` ago.
+
+        It passes over those with a participant that is not registered, and so cannot forget them.
+        """
         if limit < 1 or keep < timedelta(0):
             raise ValueError("limit must be at least 1, and keep must not be negative")
-        (page,) = self._database.read(retention.old(keep, limit))
+        (page,) = self._database.read(retention.old(keep, self._participants, limit))
         return self._bury([id for (id,) in page.rows])[-1].rowcount if page.rows else 0
+
+    def unprunable(self, limit: int = 1000) -> dict[str, int]:
+        """Each unregistered participant of the oldest `limit` final commands, and how many have it."""
+        counts = dict[str, int](self._database.read(retention.oldest_plans(limit))[0].rows)
+        return {name: counts[name] for name in sorted(self._unregistered(counts))}
 
     def anonymise(self, tenant: str, name: str, limit: int = 100) -> Anonymised:
         """Remove a user's or actor's name from up to `limit` commands. Repeat until both counts are 0."""
         if limit < 1:
             raise ValueError("limit must be at least 1")
-        ids, pending = self._database.read(retention.named(tenant, name, limit))[0].rows[0]
+        ids, plans, pending = self._database.read(retention.named(tenant, name, limit))[0].rows[0]
+        self._require_participants(plans)
         changed = self._bury(ids, *retention.unname(ids, name))[-1].rowcount if ids else 0
         return Anonymised(changed, pending)
 
@@ -158,6 +167,10 @@ class Resolver:
 
     def _unregistered(self, names: Collection[str]) -> list[str]:
         return [name for name in names if name not in self._participants]
+
+    def _require_participants(self, names: Collection[str]) -> None:
+        if missing := self._unregistered(names):
+            raise Unavailable(f"no participant named {missing[0]!r} is registered")
 
 
 def allows(policy: Callable[[T], bool], request: T) -> bool:

@@ -17,7 +17,7 @@ _RECORDS = (
 
 OPTIONAL = {
     "captcha": (*_RECORDS, "prune_tokens", "retire_token_key"),
-    "commands": _COMMANDS,
+    "commands": (*_COMMANDS, "stuck", "guess"),
     "counters": (*_WINDOWS, "record_ring", "preset", "corrupt"),
     "evidence": _RECORDS,
     "issuance": ("begin", "preset", "corrupt"),

@@ -26,7 +26,7 @@ from fencepost_impl.commands import (
 )
 from fencepost_impl.driver import Actor, Args
 from fencepost_impl.driver._witness import WITNESS_TABLE, Witness
-from fencepost_impl.errors import Refused, TransactionMisuse, Unavailable
+from fencepost_impl.errors import OutcomeUnknown, Refused, TransactionMisuse, Unavailable
 from fencepost_impl.keys import KeyRing
 from fencepost_impl.session import Session
 from fencepost_impl.transaction import Statement
@@ -132,6 +132,9 @@ class Calls:
         command = parse(Command, args["command"])
         return describe(self._coordinator.execute(command, partial(self._effect, command.scope.id)))
 
+    def guess(self, args: Args) -> Args:
+        return describe(self._coordinator.probe(parse(Command, args["command"]), lambda _: args["correct"]))
+
     def lookup(self, args: Args) -> Args:
         scope = parse(Scope, args["scope"])
         if args.get("admission"):
@@ -143,6 +146,9 @@ class Calls:
 
     def sweep(self, args: Args) -> Args:
         return asdict(self._coordinator.sweep(args["after"], args["limit"], self._abandon_after))
+
+    def stuck(self, args: Args) -> list[str]:
+        return [id for id, _ in self._coordinator.stuck(args["limit"])]
 
     def drain(self, args: Args) -> int:
         return drain(self._actor.database, self._publish, args["limit"])
@@ -184,6 +190,10 @@ class Calls:
             case "commit":
                 with suppress(TransactionMisuse):
                     session.execute("COMMIT")
+            case "slow":
+                session.execute("DO $$ BEGIN RAISE query_canceled; END $$")
+            case "unknown":
+                raise OutcomeUnknown("a transaction of the effect's own went unanswered")
             case "timeout":
                 raise TimeoutError
             case "failed":

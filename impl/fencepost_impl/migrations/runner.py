@@ -28,7 +28,7 @@ _FIND_LEDGER = Statement("""
     WHERE schema.nspname = 'fencepost'""")
 _READ_LEDGER = Statement("SELECT version, kind, name, checksum FROM fencepost.migrations ORDER BY version")
 _RECORD = "INSERT INTO fencepost.migrations (version, kind, name, checksum) VALUES (%s, %s, %s, %s)"
-INSTALLED = Statement("SELECT name FROM fencepost.migrations WHERE kind = 'feature'")
+_INSTALLED = Statement("SELECT name FROM fencepost.migrations WHERE kind = 'feature'")
 
 _ALREADY_THERE = ("42P06", "42P07", "42701", "42710", "42723")
 _NOT_THERE = ("3F000", "42P01", "42703")  # a schema, a table, a column
@@ -75,24 +75,30 @@ def status(database: Database, history: Sequence[Step]) -> Status:
 def installed(database: Database) -> list[str]:
     """The installed features that this program knows, each after the one it needs."""
     (found,) = database.read(_FIND_LEDGER)
-    names = {name for (name,) in database.read(INSTALLED)[0].rows} if _has_ledger(found) else set()
+    names = {name for (name,) in database.read(_INSTALLED)[0].rows} if _has_ledger(found) else set()
     return [name for name in NEEDS if name in names]
 
 
 def require(database: Database, *features: str) -> None:
     """Refuse with `not_installed` unless all these features are installed. Call it at start-up."""
-    wanted = [known_feature(name) for name in features]
-    if wanted:
-        with needs_tables(wanted):
-            (ledger,) = database.read(INSTALLED)
-        refuse_missing(wanted, ledger)
+    FeatureCheck().run(database.read, {known_feature(name) for name in features})
 
 
-def refuse_missing(wanted: Collection[str], ledger: Result) -> None:
-    """Judge the result of `INSTALLED`, for a feature that sends it in a batch of its own."""
-    missing = set(wanted) - {name for (name,) in ledger.rows}
-    if missing:
-        raise _not_installed(missing)
+class FeatureCheck:
+    """Refuses a batch whose features are not installed, at the cost of no round trip."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()  # features are never removed, so only their presence is kept
+
+    def run(self, send: Callable[..., list[Result]], features: set[str], *batch: Statement) -> list[Result]:
+        ledger = [] if features <= self._seen else [_INSTALLED]
+        with needs_tables(features):
+            results = send(*ledger, *batch)
+        if ledger:
+            self._seen.update(name for (name,) in results.pop(0).rows)
+        if missing := features - self._seen:
+            raise _not_installed(missing)
+        return results
 
 
 @contextmanager

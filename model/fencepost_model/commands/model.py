@@ -16,7 +16,7 @@ from frozendict import frozendict
 
 from fencepost_model.commands import invariants, retention, transitions, upkeep
 from fencepost_model.commands.participant import Stop
-from fencepost_model.commands.state import STUCK, Job, Row, Settings, State
+from fencepost_model.commands.state import STUCK, Job, Row, Settings, State, aborted
 from fencepost_model.commands.transitions import FORBIDDEN, LEASE_LOST, Outcome, Participants, joining
 from fencepost_model.commands.witness import Witness
 from fencepost_model.core import UNAVAILABLE, UNKNOWN, Answer, Ask, Call, Error, Model, Ok, Step
@@ -34,7 +34,13 @@ INVALID = Error(Code.INVALID.value)
 Steps = Step[State] | Sequence[Step[State]]
 
 _WORK = ("begin", "check", "recheck", "commit")
-_MISBEHAVIOUR = {"swallow": "CMD-21", "commit": "CMD-23"}
+_INTERRUPTED = {"commit": ("CMD-18",), "recovery": ("CMD-53",)}
+_MISBEHAVIOUR = {
+    "swallow": Stop(Reason.FAILED, ("CMD-21",)),
+    "commit": Stop(Reason.FAILED, ("CMD-23",)),
+    "slow": Stop(Reason.TIMEOUT, ()),
+    "unknown": Stop(Reason.FAILED, ()),
+}
 
 
 class Commands(Model[State]):
@@ -52,13 +58,13 @@ class Commands(Model[State]):
     def interrupted(self, state: State, call: Call) -> Sequence[Step[State]]:
         if call.op == "keep":  # the reservation is durable
             return []
-        steps = [Step(state, UNAVAILABLE, ("CMD-18",) if call.op == "commit" else ())]
+        steps = [Step(state, UNAVAILABLE, _INTERRUPTED.get(call.op, ()))]
         if call.op in _WORK:
             steps += [_aborting(state, call, Stop(why, ())) for why in (Reason.FAILED, Reason.TIMEOUT)]
         elif call.op == "recovery":  # the fault may have hit a participant's vote
-            steps.append(Step(state, STUCK))
+            steps.append(Step(state, STUCK, breaks="CMD-53"))
         elif call.op == "sweep_one":
-            steps.append(upkeep.sweep_past_stuck(state, call))
+            steps.append(replace(upkeep.sweep_past_stuck(state, call), breaks="CMD-53"))
         return steps
 
     def crashed(self, state: State, actor: int) -> State:
@@ -139,6 +145,21 @@ class Commands(Model[State]):
         job, answer, because = call.memo
         handles = state.handles.set((call.actor, job.id), job)
         return Step(replace(state, handles=handles), answer, because, local=True)
+
+    def on_guess(self, state: State, now: int, call: Call) -> Steps:
+        job, witness = self.job(call.args["command"], state.settings_of(call.actor)), Witness()
+        if isinstance(job, Stop):
+            return Step(state, INVALID, job.because)
+        if not (witness.registered(job.settings) and witness.counts(job)):
+            return Step(state, INVALID, ("CMD-49",))
+        outcome = transitions.reserve(
+            self.participants, state, now, job, now, may_take_over=False, only=witness
+        )
+        if not outcome.owner:
+            return Step(outcome.state, outcome.answer, ("CMD-49", *outcome.because), "CMD-13")
+        if call.args["correct"]:
+            return Step(state, Ok({"state": "passed"}), ("CMD-49",))
+        return Step(transitions.denied(outcome.state, outcome.owner), aborted(Reason.DENIED), ("CMD-49",))
 
     # Work. Each step's memo starts with the job.
 
@@ -228,17 +249,21 @@ class Commands(Model[State]):
 
     # Everything else
 
-    on_sweep = staticmethod(upkeep.sweep)
+    on_sweep = on_stuck = staticmethod(upkeep.sweep)
     on_drain = staticmethod(upkeep.drain)
     on_published = staticmethod(upkeep.published)
-    on_prune = staticmethod(retention.prune)
     on_prune_page = staticmethod(retention.prune_page)
-    on_anonymise = staticmethod(retention.anonymise)
     on_anonymise_page = staticmethod(retention.anonymise_page)
     on_keys_in_use = staticmethod(retention.keys_in_use)
 
     def on_sweep_one(self, state: State, now: int, call: Call) -> Steps:
         return upkeep.sweep_one(self.participants, state, now, call)
+
+    def on_prune(self, state: State, now: int, call: Call) -> Steps:
+        return retention.prune(self.participants, state, now, call)
+
+    def on_anonymise(self, state: State, now: int, call: Call) -> Steps:
+        return retention.anonymise(self.participants, state, now, call)
 
     def on_configure(self, state: State, now: int, call: Call) -> Steps:
         after = replace(
@@ -251,7 +276,8 @@ class Commands(Model[State]):
         seen = {"effects": state.effects, "audit": audit, "outbox": upkeep.undelivered(state)}
         for participant in self.participants:
             seen |= participant.observe(state)
-        return Step(state, Ok(seen), self.observed)
+        forgotten = any(row.pruned and row.plan for row in state.commands.values())
+        return Step(state, Ok(seen), (*self.observed, "CMD-50") if forgotten else self.observed)
 
 
 def _audit_record(row: Row, outcome: str) -> dict[str, str | None]:
@@ -266,7 +292,7 @@ def _aborting(state: State, call: Call, stop: Stop, *because: str) -> Step[State
 def _failure(effect: Mapping[str, Any]) -> Stop | None:
     """How the stand-in effect fails when told to do this."""
     if effect["do"] in _MISBEHAVIOUR:
-        return Stop(Reason.FAILED, (_MISBEHAVIOUR[effect["do"]],))
+        return _MISBEHAVIOUR[effect["do"]]
     if effect["do"] != "return":
         return Stop(Reason(effect["do"]), ())
     try:

@@ -3,23 +3,30 @@
 from dataclasses import replace
 
 from fencepost_model.commands.state import Row, State
-from fencepost_model.core import Call, Ok, Step
+from fencepost_model.commands.transitions import Participants, all_registered
+from fencepost_model.core import UNAVAILABLE, Call, Ok, Step
 
 
-def prune(state: State, now: int, call: Call) -> Step[State]:
-    due = sorted(
+def _can_forget(participants: Participants, state: State, call: Call, id_: str) -> bool:
+    row = state.commands[id_]
+    return row.pruned or all_registered(participants, row.plan, state.settings_of(call.actor))
+
+
+def prune(participants: Participants, state: State, now: int, call: Call) -> Step[State]:
+    old = sorted(
         (row.lease_end, id_)
         for id_, row in state.commands.items()
         if row.receipt and not row.pruned and row.lease_end + call.args["keep_us"] <= now
     )
-    return Step(state, call.then("prune_page", tuple(id_ for _, id_ in due[: call.args["limit"]])))
+    due = tuple(id_ for _, id_ in old if _can_forget(participants, state, call, id_))
+    because = ("CMD-51",) if len(due) < len(old) else ()
+    return Step(state, call.then("prune_page", (due[: call.args["limit"]], because)))
 
 
 def prune_page(state: State, now: int, call: Call) -> Step[State]:
-    rows = {
-        id_: replace(state.commands[id_], pruned=True) for id_ in call.memo if not state.commands[id_].pruned
-    }
-    return Step(replace(state, commands=state.commands | rows), Ok(len(rows)), ("CMD-43",))
+    page, because = call.memo
+    rows = {id_: replace(state.commands[id_], pruned=True) for id_ in page if not state.commands[id_].pruned}
+    return Step(replace(state, commands=state.commands | rows), Ok(len(rows)), (*because, "CMD-43"))
 
 
 def _names(row: Row, call: Call) -> bool:
@@ -27,12 +34,13 @@ def _names(row: Row, call: Call) -> bool:
     return scope.tenant == call.args["tenant"] and name in {scope.user, scope.actor} - row.erased
 
 
-def anonymise(state: State, now: int, call: Call) -> Step[State]:
+def anonymise(participants: Participants, state: State, now: int, call: Call) -> Step[State]:
     named = {id_: row for id_, row in state.commands.items() if _names(row, call)}
     final = sorted(id_ for id_, row in named.items() if row.receipt)
-    return Step(
-        state, call.then("anonymise_page", (tuple(final[: call.args["limit"]]), len(named) - len(final)))
-    )
+    page = tuple(final[: call.args["limit"]])
+    if not all(_can_forget(participants, state, call, id_) for id_ in page):
+        return Step(state, UNAVAILABLE, ("CMD-51",))
+    return Step(state, call.then("anonymise_page", (page, len(named) - len(final))))
 
 
 def anonymise_page(state: State, now: int, call: Call) -> Step[State]:

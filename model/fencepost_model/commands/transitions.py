@@ -41,7 +41,7 @@ def joining(participants: Participants, plan: Iterable[str]) -> Participants:
     return [participant for participant in participants if participant.joins(plan)]
 
 
-def _all_registered(participants: Participants, plan: Iterable[str], settings: Settings) -> bool:
+def all_registered(participants: Participants, plan: Iterable[str], settings: Settings) -> bool:
     return {p.name for p in participants if p.registered(settings)}.issuperset(plan)
 
 
@@ -90,7 +90,7 @@ def reserve(
         return Outcome(state, row.receipt, ("CMD-08", "CMD-06", "CMD-26"))
     if row and (now < row.lease_end or not may_take_over):
         return Outcome(state, pending(row, now), ("CMD-09", "CMD-06"))
-    if not _all_registered(participants, job.inputs, job.settings):
+    if not all_registered(participants, job.inputs, job.settings):
         return Outcome(state, UNAVAILABLE, ("CMD-11",))
 
     job = replace(job, generation=row.generation + 1 if row else 1)
@@ -190,7 +190,7 @@ def recover(participants: Participants, state: State, now: int, scope: Scope, se
         return look_up(state, now, scope)
     if row.receipt or now < row.lease_end:
         return Outcome(state, row.receipt or pending(row, now), ("CMD-31",))
-    if not _all_registered(participants, row.plan, settings):
+    if not all_registered(participants, row.plan, settings):
         return Outcome(state, STUCK, ("CMD-34",))
     for participant in joining(participants, row.plan):
         vote, because = participant.vote(state, row)

@@ -13,27 +13,32 @@ from fencepost_spec.commands import Code
 class Sweep(NamedTuple):
     left: tuple[str, ...]
     next: str | None
+    patience: int
+    dry: bool  # it only lists the stuck ones
     aborted: tuple[str, ...] = ()
     stuck: tuple[str, ...] = ()
 
 
 def sweep(state: State, now: int, call: Call) -> Step[State]:
-    patience, limit = state.settings_of(call.actor)["abandon_after_us"], call.args["limit"]
-    rows = {id_: row for id_, row in state.commands.items() if id_ > (call.args["after"] or "")}
+    dry, limit = call.op == "stuck", call.args["limit"]
+    patience = 0 if dry else state.settings_of(call.actor)["abandon_after_us"]
+    rows = {id_: row for id_, row in state.commands.items() if id_ > (call.args.get("after") or "")}
     lapsed = {id_: row for id_, row in rows.items() if not row.receipt and row.lease_end <= now}
     due = sorted(id_ for id_, row in lapsed.items() if row.lease_end + patience <= now)
-    page = Sweep(tuple(due[:limit]), due[limit - 1] if len(due) >= limit else None)
+    page = Sweep(tuple(due[:limit]), due[limit - 1] if len(due) >= limit else None, patience, dry)
     return _swept(state, call, page, ("CMD-36",) if len(due) < len(lapsed) else ("CMD-35",))
 
 
 def sweep_one(participants: transitions.Participants, state: State, now: int, call: Call) -> Step[State]:
     page: Sweep = call.memo
     row, settings = state.commands[page.left[0]], state.settings_of(call.actor)
-    if now < row.lease_end + settings["abandon_after_us"]:  # taken over since the page was read
+    if now < row.lease_end + page.patience:  # taken over since the page was read
         return _swept(state, call, page._replace(left=page.left[1:]), ("CMD-36",))
     outcome = transitions.recover(participants, state, now, row.scope, settings)
     if outcome.answer == STUCK:
         return sweep_past_stuck(state, call)
+    if page.dry:
+        return _swept(state, call, page._replace(left=page.left[1:]), ())
     if outcome.state is not state:
         page = page._replace(aborted=(*page.aborted, row.scope.id))
     return _swept(outcome.state, call, page._replace(left=page.left[1:]), ("CMD-35", *outcome.because))
@@ -47,9 +52,11 @@ def sweep_past_stuck(state: State, call: Call) -> Step[State]:
 
 
 def _swept(state: State, call: Call, page: Sweep, because: tuple[str, ...]) -> Step[State]:
+    because = ("CMD-52",) if page.dry else because
     if page.left:
         return Step(state, call.then("sweep_one", page), because)
-    return Step(state, Ok({"aborted": page.aborted, "stuck": page.stuck, "next": page.next}), because)
+    swept = {"aborted": page.aborted, "stuck": page.stuck, "next": page.next}
+    return Step(state, Ok(page.stuck if page.dry else swept), because)
 
 
 def undelivered(state: State) -> list[dict[str, Any]]:

@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 
 from frozendict import frozendict
 
-from fencepost_model.commands.participant import Go, Participant, Stop
+from fencepost_model.commands.participant import Deny, Go, Participant, Stop
 from fencepost_model.commands.state import Job, Row, Settings, State
 from fencepost_spec.commands import Code, Reason, Vote
 
 _STATE_WHEN = {"pending": "reserved", "committed": "finalized", "aborted": "released"}
+_MISBEHAVIOUR = {"fail": "CMD-20", "commit": "CMD-23"}
 
 
 class Seen(NamedTuple):
     generation: int
     state: str
     vote: str
+    charge: bool  # a denial in the reservation commits the row as it is
 
 
 class Witness(Participant[frozendict[str, Seen]]):
@@ -25,8 +27,14 @@ class Witness(Participant[frozendict[str, Seen]]):
     def registered(self, settings: Settings) -> bool:
         return bool(settings["witness"])
 
-    def reserve(self, state: State, now: int, job: Job) -> Go | Stop:
-        return self._refusal(job, "reserve", Code.REFUSED) or self._write(state, job, "reserved")
+    def reserve(self, state: State, now: int, job: Job) -> Go | Deny | Stop:
+        written = self._write(state, job, "reserved")
+        if job.inputs[self.name]["refuse"] == "deny":
+            return Deny(written.state, ("CMD-48",))
+        return self._refusal(job, "reserve", Code.REFUSED) or written
+
+    def counts(self, job: Job) -> bool:
+        return bool(job.inputs.get(self.name, {}).get("counts"))
 
     def take_over(self, state: State, now: int, job: Job) -> Go | Stop:
         return self._refusal(job, "take_over", Code.REFUSED) or self._write(state, job, "reserved")
@@ -35,18 +43,20 @@ class Witness(Participant[frozendict[str, Seen]]):
         return self._refusal(job, "check", Reason.DENIED) or Go(state)
 
     def finalize(self, state: State, now: int, job: Job) -> Go | Stop:
+        if requirement := _MISBEHAVIOUR.get(job.inputs[self.name]["refuse"]):
+            return Stop(Reason.FAILED, (requirement,))
         return self._refusal(job, "finalize", Reason.DENIED) or self._write(state, job, "finalized")
 
     def vote(self, state: State, row: Row) -> tuple[Vote, tuple[str, ...]]:
         vote = self.tables(state)[row.scope.id].vote
-        return Vote.UNKNOWN if vote == "error" else Vote(vote), ()
+        return Vote.UNKNOWN if vote in ("error", "broken") else Vote(vote), ()
 
     def release(self, state: State, now: int, row: Row) -> Go:
         rows, command = self.tables(state), row.scope.id
         return Go(self.holding(state, rows.set(command, rows[command]._replace(state="released"))))
 
     def observe(self, state: State) -> Mapping[str, Any]:
-        rows = sorted(self.tables(state).items())
+        rows = [(id_, s) for id_, s in sorted(self.tables(state).items()) if not state.commands[id_].pruned]
         return {"witness": [{"id": id_, "generation": s.generation, "state": s.state} for id_, s in rows]}
 
     def broken(self, before: State, after: State) -> Iterable[str]:
@@ -54,12 +64,14 @@ class Witness(Participant[frozendict[str, Seen]]):
             row = after.commands[command]
             if seen.generation != row.generation:
                 yield "CMD-10"
-            if seen.state != _STATE_WHEN[row.state]:
+            charged = seen.charge and (seen.state, after.audit.get(command)) == ("reserved", Reason.DENIED)
+            if seen.state != _STATE_WHEN[row.state] and not charged:
                 yield "CMD-18" if row.state == "committed" else "CMD-20"
 
     def _refusal(self, job: Job, phase: str, why: str) -> Stop | None:
         return Stop(why, ()) if job.inputs[self.name]["refuse"] == phase else None
 
     def _write(self, state: State, job: Job, new: str) -> Go:
-        seen = Seen(job.generation, new, job.inputs[self.name]["vote"])
+        given = job.inputs[self.name]
+        seen = Seen(job.generation, new, given["vote"], given["refuse"] == "deny" or self.counts(job))
         return Go(self.holding(state, self.tables(state).set(job.id, seen)))

@@ -1,6 +1,6 @@
 """The driver's calls of `pages/commands.md`, with the plainest arguments as defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fencepost_conformance.api import History, Request, events
@@ -56,8 +56,8 @@ def rescoped(of: Json, **changes: Any) -> Json:
     return {**of, "scope": {**of["scope"], **changes}}
 
 
-def witnessed(of: Json, refuse: str | None = None, vote: str = "not_committed") -> Json:
-    return {**of, "inputs": {**of.get("inputs", {}), "witness": {"refuse": refuse, "vote": vote}}}
+def witnessed(of: Json, refuse: str | None = None, vote: str = "not_committed", **more: bool) -> Json:
+    return {**of, "inputs": {**of.get("inputs", {}), "witness": {"refuse": refuse, "vote": vote, **more}}}
 
 
 def reordered(value: Any) -> Any:
@@ -84,6 +84,10 @@ def execute(of: Json, plan: Json | None = None) -> Request:
     return Request("execute", {"command": of}, plan)
 
 
+def guess(of: Json, correct: bool) -> Request:
+    return Request("guess", {"command": of, "correct": correct})
+
+
 def lookup(of: Json, policy: str = "allow", admission: bool = False) -> Request:
     plan = {"admission" if admission else "disclosure": policy}
     return Request("lookup", {"scope": of["scope"], "admission": admission}, plan)
@@ -95,6 +99,10 @@ def recover(of: Json, policy: str = "allow") -> Request:
 
 def sweep(limit: int = 10, after: str | None = None) -> Request:
     return Request("sweep", {"after": after, "limit": limit})
+
+
+def stuck(limit: int = 10) -> Request:
+    return Request("stuck", {"limit": limit})
 
 
 def drain(limit: int = 10, publish: str = "ok") -> Request:
@@ -138,6 +146,31 @@ def stall_in_effect(history: Run, actor: int, request: Request) -> None:
 def stall_at_commit(history: Run, actor: int, request: Request) -> None:
     history.start(actor, request)
     history.advance(actor, "commit")
+
+
+def to_end(history: Run, actor: int) -> bool:
+    """Run a call up to its next COMMIT or ROLLBACK. False if it answers or has to wait before that."""
+    for _ in range(_MAX_TURNS):
+        if (unit := history.held(actor)) and unit.ends:
+            return True
+        history.advance(actor, limit=1)
+    return False
+
+
+def stall_at_end(history: Run, actor: int, request: Request) -> None:
+    """Leave a call with all the locks of its first transaction, even if that writes nothing."""
+    history.start(actor, request)
+    to_end(history, actor)
+
+
+def at_each_statement(history: Run, actor: int, request: Callable[[], Request]) -> Iterator[None]:
+    """Start a call again and again, and stall it one statement later each time."""
+    for lead in range(_MAX_TURNS):
+        history.start(actor, request())
+        history.advance(actor, limit=lead)
+        if history.idle(actor):
+            return
+        yield
 
 
 def lockstep(history: Run, first: Request, second: Request) -> None:

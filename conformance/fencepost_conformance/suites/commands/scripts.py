@@ -20,9 +20,12 @@ from fencepost_conformance.suites.commands.calls import (
     witnessed,
     work,
 )
+from fencepost_spec.commands import Reason
 
 ONE, TWO = witnessed(command(1)), witnessed(command(2))
-DOUBTS = ("unknown", "committed", "error")
+DOUBTS = ("unknown", "committed", "error", "broken")
+REFUSALS = ("reserve", "deny", "take_over", "check", "finalize", "fail", "commit")
+FAILURES = (*(reason.value for reason in Reason), "swallow", "commit", "slow", "unknown")
 
 
 def altered(of: Json) -> tuple[Json, ...]:

@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from fencepost_conformance.api import Bounds, Pick, Request, Suite, events
-from fencepost_conformance.suites.commands import bounds, calls, scripts, tours, waits
+from fencepost_conformance.suites.commands import bounds, calls, housekeeping, order, scripts, tours, waits
 from fencepost_conformance.suites.commands.calls import Json, Pair, Run, ring
 from fencepost_conformance.suites.commands.waits import Caller, Rows
 from fencepost_model.commands.model import Commands
 from fencepost_model.commands.state import State
-from fencepost_spec.commands import Reason
 
 Script = Callable[[Run], object]
 
-_EFFECTS = {"return": 12, **{reason.value: 1 for reason in Reason}, "swallow": 1, "commit": 1}
+_EFFECTS = {"return": 15, **dict.fromkeys(scripts.FAILURES, 1)}
 _RESULTS = ("done", None, {"b": [1.5, True], "a": "é"}, "nul\0")
 _POLICIES = {"allow": 8, "deny": 1, "error": 1}
 
@@ -23,7 +22,7 @@ class CommandsSuite(Suite[State]):
 
     name = "commands"
     model = Commands()
-    optional: tuple[str, ...] = ("sweep", "drain", "prune", "anonymise", "keys_in_use")
+    optional: tuple[str, ...] = ("sweep", "drain", "prune", "anonymise", "keys_in_use", "stuck", "guess")
     unfaulted = (*Suite.unfaulted, "configure")
     asks_in_transaction = ("effect",)
     examples = 50
@@ -56,7 +55,7 @@ class CommandsSuite(Suite[State]):
         scope = calls.scope(n, tenant=pick(("acme", "acme", "globex")))
         command = calls.command(n, scope=scope, event=pick((None, "app.noted.v1")))
         if pick.one_in(2):
-            refuse = pick((None,) * 8 + ("reserve", "take_over", "check", "finalize"))
+            refuse = pick((None,) * 12 + scripts.REFUSALS)
             return calls.witnessed(command, refuse, pick(("not_committed",) * 5 + scripts.DOUBTS))
         return command
 
@@ -120,7 +119,7 @@ class CommandsSuite(Suite[State]):
     # Scripts
 
     def tours(self) -> Iterable[Script]:
-        return tours.TOURS
+        return (*tours.TOURS, *housekeeping.TOURS)
 
     def bounds(self) -> Sequence[Bounds[State]]:
         return bounds.BOUNDS
@@ -150,17 +149,15 @@ class CommandsSuite(Suite[State]):
 
     def rows(self, caller: Caller) -> Rows | None:
         """What a call may lock now, or None if it may meet anybody."""
-        if caller.op in ("sweep", "prune", "anonymise", "preset"):
+        if caller.op == "preset" or caller.page is None:
             return None
-        if caller.op == "drain":
-            return Rows(None).plus("outbox")
-        rows = Rows(caller.scope.get("tenant"))
-        return (
-            rows if caller.op in ("lookup", "observe", "keys_in_use") else rows.plus(("command", caller.id))
-        )
+        rows = Rows(caller.scope.get("tenant")).plus(*(("command", id_) for id_ in caller.page))
+        return rows.plus("outbox") if caller.op in ("drain", "anonymise") else rows
 
     def review(self, history: Run) -> None:
         self.waited(history, waits.review(history, self.rows))
+        order.review_locks(history)
+        order.review_events(history)
         waiting: set[int] = set()
         for event in history.events:
             if isinstance(event, events.Ran):

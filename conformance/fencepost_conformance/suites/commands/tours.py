@@ -1,49 +1,52 @@
 """Scripts that every run plays once. They only make calls: the oracle judges every answer."""
 
+from itertools import count
 from typing import Any
 
 from fencepost_conformance.suites.commands.calls import (
-    KEEP,
-    KEYS_IN_USE,
-    OBSERVE,
-    PATIENCE,
     PAYLOAD,
     Json,
     Run,
-    anonymise,
+    at_each_statement,
     command,
     configure,
-    drain,
     effect,
     execute,
+    guess,
     identity,
     lockstep,
     lookup,
-    prune,
     queue,
     recover,
     reordered,
     rescoped,
     reserve,
     ring,
+    scope,
     stall_at_commit,
+    stall_at_end,
     stall_in_effect,
-    sweep,
     to_lease_end,
     witnessed,
     work,
 )
 from fencepost_conformance.suites.commands.scripts import (
     DOUBTS,
+    FAILURES,
     ONE,
+    REFUSALS,
     TWO,
-    abandoned,
     altered,
     lapsed,
-    old_receipts,
     reserved,
 )
-from fencepost_spec.commands import MAX_DEPTH, MAX_REQUEST_BYTES, MAX_RESULT_BYTES, RESERVED_PREFIXES, Reason
+from fencepost_spec.commands import MAX_DEPTH, MAX_REQUEST_BYTES, MAX_RESULT_BYTES, RESERVED_PREFIXES
+
+_OTHER_SCOPES = (
+    *(rescoped(ONE, **{member: "other"}) for member in ("tenant", "operation", "actor", "user", "record")),
+    rescoped(ONE, actor_kind="service"),
+    {**ONE, "scope": scope(user=None, flow="ann")},
+)
 
 
 def _nested(depth: int) -> Any:
@@ -65,7 +68,7 @@ def shapes(history: Run) -> None:
 
 def repeats(history: Run) -> None:
     """Each compared with a pending command, then with a committed one."""
-    others = [*altered(ONE), rescoped(ONE, record="r"), {**ONE, "event": "other"}, command(1)]
+    others = [altered(ONE)[0], *_OTHER_SCOPES, {**ONE, "event": "other"}, command(1)]
     others += [witnessed(command(1), vote="unknown"), {**ONE, "payload": {**PAYLOAD, "options": {}}}]
     reserved(history)
     for _ in range(2):
@@ -80,7 +83,7 @@ def rotation(history: Run) -> None:
     history.call(1, execute(ONE))
     history.call(1, execute(TWO))
     history.call(0, execute(TWO))
-    for keys in (ring(2), ring(1, name="swapped")):
+    for keys in (ring(2), ring(1, name="swapped"), ring(*range(32, 0, -1))):
         history.call(2, configure(history, fingerprint_keys=keys))
         history.call(2, execute(ONE))
         history.call(2, lookup(ONE))
@@ -146,7 +149,7 @@ def lease_ends_during_a_wait(history: Run) -> None:
 
 
 def failing_effects(history: Run) -> None:
-    for n, do in enumerate((*(reason.value for reason in Reason), "swallow", "commit"), 1):
+    for n, do in enumerate(FAILURES, 1):
         history.call(0, execute(witnessed(command(n)), effect(do)))
     history.call(0, execute(ONE))
 
@@ -159,12 +162,26 @@ def results(history: Run) -> None:
 
 
 def refusals(history: Run) -> None:
-    for n, phase in enumerate(("reserve", "check", "finalize"), 1):
-        history.call(0, execute(witnessed(command(n), phase)))
-    stubborn = witnessed(command(4), "take_over")
+    for n, how in enumerate(REFUSALS, 2):
+        history.call(0, execute(witnessed(command(n), how)))
+    stubborn = witnessed(command(1), "take_over")
     history.call(0, reserve(stubborn))
     to_lease_end(history, stubborn)
     history.call(1, execute(stubborn))
+
+
+def guesses(history: Run) -> None:
+    """A right and a wrong code, at each way of objecting, and under an ID that is final, live or lapsed."""
+    kept, *others = (
+        witnessed(command(n), how, counts=True) for n, how in enumerate((None, None, "deny", "reserve"), 2)
+    )
+    for each in (ONE, *others, others[0]):
+        for correct in (True, False):
+            history.call(0, guess(each, correct))
+    history.call(0, reserve(kept))
+    history.call(0, guess(kept, True))
+    to_lease_end(history, kept)
+    history.call(0, guess(kept, False))
 
 
 def missing_participant(history: Run) -> None:
@@ -181,14 +198,8 @@ def lookups(history: Run) -> None:
     for ask in (lookup, recover):
         for request in (ask(TWO), ask(ONE, "deny"), ask(ONE, "error")):
             history.call(1, request)
-        for other in (
-            {"tenant": "globex"},
-            {"actor": "eve"},
-            {"user": "eve"},
-            {"operation": "x"},
-            {"record": "r"},
-        ):
-            history.call(1, ask(rescoped(ONE, **other)))
+        for other in _OTHER_SCOPES:
+            history.call(1, ask(other))
     history.call(1, lookup(rescoped(ONE, actor_kind="service"), admission=True))
     history.call(1, lookup(ONE))
     history.call(1, execute(ONE))
@@ -204,91 +215,23 @@ def doubts(history: Run) -> None:
         history.call(1, recover(each))
 
 
-def sweeping(history: Run) -> None:
-    for each in (witnessed(command(4)), witnessed(command(1), vote="error"), command(3), TWO):
-        history.call(0, reserve(each))
-    history.call(0, work(TWO))
-    for ticks in (-1, 0):
-        to_lease_end(history, ONE, PATIENCE + ticks)
-        history.call(1, sweep(2))
-    history.call(1, sweep(2, identity(1)))
+def timeouts_in_work(history: Run) -> None:
+    fresh = (execute(witnessed(command(n))) for n in count(1))
+    for _ in at_each_statement(history, 0, lambda: next(fresh)):
+        history.fault(0, "timeout")
 
 
-def draining(history: Run) -> None:
-    """The event that is written first commits last, while a later one is being published."""
-    history.call(2, drain())
-    history.call(0, reserve(ONE))
-    stall_at_commit(history, 0, work(ONE))
-    history.call(1, execute(command(2, event="app.noted.v1")))
-    history.call(2, drain(publish="error"))
-    history.start(2, drain())
-    history.advance(2, "ask")
-    history.finish(0)
-    history.finish(2)
-    history.call(1, execute(command(3)))
-    for request in (OBSERVE, drain(1), drain(1), drain(1)):
-        history.call(2, request)
+def timeouts_in_recovery(history: Run) -> None:
+    lapsed(history)
+    for _ in at_each_statement(history, 1, lambda: recover(ONE)):
+        history.fault(1, "timeout")
 
 
-def pruning(history: Run) -> None:
-    """Command 3 is the oldest, 1 stays pending, and 2 is aborted while its owner stalls."""
-    history.call(0, execute(command(3)))
-    history.move_clock(history.now + 1)
-    history.call(1, configure(history, fingerprint_keys=ring(2, 1)))
-    for each in (ONE, TWO):
-        history.call(1, reserve(each))
-    to_lease_end(history, TWO)
-    history.call(2, recover(TWO))
-    history.call(2, KEYS_IN_USE)
-    to_lease_end(history, command(3), KEEP - 1)
-    history.call(2, prune())
-    to_lease_end(history, TWO, KEEP)
-    for request in (prune(1), lookup(TWO), KEYS_IN_USE, prune(), prune(), execute(command(3)), recover(TWO)):
-        history.call(2, request)
-    history.call(1, work(TWO))
-
-
-def pruned_under_a_waiter(history: Run) -> None:
-    """A recovery and a sweep have seen the command pending. It is a tombstone when they lock it."""
-    abandoned(history)
-    for actor, request in enumerate((recover(ONE), sweep())):
-        stall_at_commit(history, actor, request)
-    for request in (recover(ONE), prune()):
-        queue(history, 2, request)
-
-
-def rival_upkeep(history: Run) -> None:
-    """Two callers read the same page, and each item is counted by only one of them."""
-    old_receipts(history)
-    for request in (prune(), anonymise(), drain()):
-        lockstep(history, request, request)
-
-
-def anonymising(history: Run) -> None:
-    """The name as actor, as user, as both, in another tenant, and on pending commands."""
-    scopes: list[Json] = [
-        {"user": "bob"},
-        {"actor": "bob"},
-        {},
-        {"tenant": "globex"},
-        {"user": "bob", "actor": "bob"},
-    ]
-    for n in (3, 1, 2, 4, 5):
-        history.call(0, execute(rescoped(command(n), **scopes[n - 1])))
-    for n, changes in enumerate(scopes, 6):
-        history.call(0, reserve(rescoped(command(n), **changes)))
-    history.call(0, execute(rescoped(command(11), tenant="globex", user="bob")))
-    history.call(0, reserve(rescoped(command(12), tenant="globex")))
-    untouched = [lookup(rescoped(command(n), **scopes[n - 1])) for n in (4, 5)]
-    for request in (
-        anonymise(limit=1),
-        OBSERVE,
-        anonymise(),
-        *untouched,
-        anonymise(),
-        anonymise("bob"),
-        drain(),
-    ):
+def readers_beside_a_repeat(history: Run) -> None:
+    """Asking about a final command does not wait for whoever has its row."""
+    history.call(0, execute(ONE))
+    stall_at_end(history, 0, reserve(ONE))
+    for request in (lookup(ONE), lookup(ONE, admission=True), recover(ONE)):
         history.call(1, request)
 
 
@@ -313,14 +256,12 @@ TOURS = (
     failing_effects,
     results,
     refusals,
+    guesses,
     missing_participant,
     lookups,
     doubts,
-    sweeping,
-    draining,
-    pruning,
-    pruned_under_a_waiter,
-    rival_upkeep,
-    anonymising,
+    timeouts_in_work,
+    timeouts_in_recovery,
+    readers_beside_a_repeat,
     neighbours,
 )

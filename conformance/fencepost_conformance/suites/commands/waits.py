@@ -1,6 +1,6 @@
 """The wire rule that a call waits only for one with which it shares a row (CMD-40 and CMD-41)."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ class Caller:
     args: Json
     settings: Json
     earlier: list["Caller"] = field(repr=False)  # the calls that had answered when it started
+    page: Set[str | None] | None = None  # the commands whose rows it may lock; None if that is not known
     commits: int = 0
     in_transaction: bool = False
     answer: Json | None = None
@@ -61,6 +62,7 @@ def review(history: Run, rows_of: RowsOf) -> list[tuple[Caller, Caller]]:
     callers: dict[int, Caller] = {}
     settings: dict[int, Json] = {}
     reservations: dict[tuple[int, str | None], Json] = {}
+    succeeded = {e.call for e in history.events if isinstance(e, events.Answered) and "ok" in e.answer}
     waits = []
     for event in history.events:
         match event:
@@ -72,6 +74,7 @@ def review(history: Run, rows_of: RowsOf) -> list[tuple[Caller, Caller]]:
                     args = reservations.get((event.actor, args["id"]), args)
                 earlier = [caller for caller in callers.values() if caller.answer]
                 new = Caller(event.op, args, settings.get(event.actor, history.settings), earlier)
+                new.page = _page(history, new, event.call in succeeded)
                 for other in callers.values():
                     if other.id == new.id:
                         new.alone, other.alone = False, other.alone and bool(other.answer)
@@ -94,6 +97,33 @@ def review(history: Run, rows_of: RowsOf) -> list[tuple[Caller, Caller]]:
                 if caller.commits and "ok" in event.answer:
                     _credit(history, caller, [c for c in callers.values() if c.in_transaction], rows_of)
     return waits
+
+
+def final_state(answer: Json | None) -> str | None:
+    """`committed` or `aborted`, if the answer is a receipt."""
+    value = (answer or {}).get("ok")
+    state = value.get("state") if isinstance(value, Mapping) else None
+    return state if state in ("committed", "aborted") else None
+
+
+def _page(history: Run, caller: Caller, succeeded: bool) -> Set[str | None] | None:
+    """The wire does not show an upkeep call's page. The state that the history ends in bounds it."""
+    if caller.op in ("lookup", "observe", "keys_in_use", "drain"):
+        return set()
+    if caller.op not in ("recover", "sweep", "stuck", "prune", "anonymise"):
+        return {caller.id}
+    final = {other.id for other in caller.earlier if final_state(other.answer)}
+    if caller.op == "recover":
+        return {caller.id} - final
+    rows = [item for world in history.judge.oracle.worlds for item in world.state.commands.items()]
+    if caller.op in ("sweep", "stuck"):
+        latest = history.now - (caller.settings["abandon_after_us"] if caller.op == "sweep" else 0)
+        return {id_ for id_, row in rows if row.generation > 1 or row.lease_end <= latest} - final
+    if not succeeded:
+        return None
+    if caller.op == "prune":
+        return {id_ for id_, row in rows if row.pruned}
+    return {id_ for id_, row in rows if caller.args["user"] in row.erased}
 
 
 def _forbidden_by(one: Rows | None, other: Rows | None) -> str | None:
