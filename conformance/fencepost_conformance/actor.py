@@ -6,9 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
-from fencepost_conformance.driver import AnswerMessage, Driver
+from fencepost_conformance.driver import AnswerMessage, Driver, Listener
 from fencepost_conformance.wire.channel import Channel, Proxy
 from fencepost_conformance.wire.loop import Loop, Stream
 from fencepost_spec.protocol import AskMessage
@@ -27,7 +27,8 @@ class Actor:
     index: int
     loop: Loop
     proxy: Proxy = field(init=False)
-    launch: Callable[[], Driver] = field(init=False)
+    launch: Callable[[Listener], Driver] = field(init=False)
+    launched: bool = False
     call: int | None = None  # the call it is working on
     answer: AnswerMessage | None = None
     questions: deque[Question] = field(default_factory=deque)
@@ -40,11 +41,9 @@ class Actor:
     @cached_property
     def driver(self) -> Driver:
         """Started on first use: that is slow, and many a search ends before it needs a third actor."""
-        return self.launch()
-
-    @property
-    def launched(self) -> bool:
-        return "driver" in vars(self)
+        driver = self.launch(self._heard)
+        self.launched = True
+        return driver
 
     def ask(self, name: str, args: Any) -> Any:
         """For a service's threads: put a question on this actor's behalf, and wait for the scheduler.
@@ -70,18 +69,19 @@ class Actor:
                 question.waiter.cancel()
                 self.questions.remove(question)
 
-    def collect(self) -> None:
-        while self.launched and self.driver.inbox:
-            message = self.driver.inbox.popleft()
-            if isinstance(message, AskMessage):
-                self.questions.append(Question(message.ask, message.args))
-            else:
-                self.answer = message
-                self.proxy.gate = "open"
+    def _heard(self, message: AnswerMessage | AskMessage) -> None:
+        if type(message) is AskMessage:
+            self.questions.append(Question(message.ask, message.args))
+        else:
+            self.answer = cast(AnswerMessage, message)
+            self.proxy.gate = "open"
 
     @property
     def held(self) -> Channel | None:
-        return next((c for c in self.proxy.channels if c.held and not c.late), None)
+        for channel in self.proxy.channels:
+            if channel.held and not channel.late:
+                return channel
+        return None
 
     @property
     def late(self) -> Channel | None:
@@ -91,16 +91,11 @@ class Actor:
     def blocked(self) -> Channel | None:
         return next((c for c in self.proxy.channels if c.blocked_by and c.client.open), None)
 
-    @property
-    def runnable(self) -> bool:
-        return self.call is not None and bool(self.questions or self.held)
-
-    @property
-    def thinking(self) -> bool:
-        """The next move is the driver's."""
-        if self.call is None or self.answer or self.questions:
+    def can_advance(self, until: str = "answer") -> bool:
+        if self.call is None or (until == "ask" and self.questions):
             return False
-        return not any((c.held or c.running) and c.client.open for c in self.proxy.channels)
+        channel = self.held
+        return not channel.held.is_stop(until) if channel and channel.held else bool(self.questions)
 
     def close(self) -> None:
         if self.launched:

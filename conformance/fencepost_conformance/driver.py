@@ -5,8 +5,8 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections import deque
-from collections.abc import Mapping
+from codecs import BOM_UTF8
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +21,7 @@ from fencepost_spec.protocol import AskMessage, ErrorMessage, Greeting, OkMessag
 _LOG_LINES = 20  # some runtimes put the cause of a crash well above their last line
 
 AnswerMessage = OkMessage | ErrorMessage | UnknownMessage
+Listener = Callable[[AnswerMessage | AskMessage], None]
 _KINDS: dict[str, type[AnswerMessage | AskMessage]] = {
     "ok": OkMessage,
     "error": ErrorMessage,
@@ -30,7 +31,7 @@ _KINDS: dict[str, type[AnswerMessage | AskMessage]] = {
 
 
 def _fields(line: bytes) -> dict[str, Any]:
-    fields = protocol.decode(line.decode("utf-8-sig"))
+    fields = protocol.decode(line.removeprefix(BOM_UTF8).decode())
     if not isinstance(fields, dict):
         raise ValueError("not a JSON object")
     return fields
@@ -58,7 +59,9 @@ class DriverCommand:
 
 
 class Driver:
-    def __init__(self, loop: Loop, command: DriverCommand, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, loop: Loop, command: DriverCommand, environment: Mapping[str, str], heard: Listener
+    ) -> None:
         # The user's own PG* variables could send the driver past the proxy, to a real database.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         try:
@@ -74,7 +77,7 @@ class Driver:
             raise SetupError(f"cannot start the driver {command.argv[0]!r}: {error.strerror}") from None
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self.greeting: Greeting | None = None
-        self.inbox: deque[AnswerMessage | AskMessage] = deque()
+        self._heard = heard
         self.log = bytearray()
         self._line = bytearray()
         self._call: int | None = None
@@ -138,4 +141,4 @@ class Driver:
                 f"printed {shown!r}, which is not {expected} ({cause}); logs go to standard error"
             ) from None
         self._call = None
-        self.inbox.append(message)
+        self._heard(message)

@@ -21,7 +21,7 @@ class Started:
     event: Literal["started"] = "started"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # not frozen, which makes each one several times dearer
 class Statement:
     """A statement that has finished, or has begun to wait for the actors in `blocked_by`."""
 
@@ -39,7 +39,7 @@ class Statement:
     nested: bool = False  # the actor has a transaction open on another connection
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Ran:
     """What one release set going. The server may have run these in any order."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Generic
 
 from fencepost_conformance import events, rules, trace
@@ -92,7 +92,7 @@ class History(Generic[S]):
         return channel.store if channel else None
 
     def runnable(self, actor: int) -> bool:
-        return self._scheduler.actors[actor].runnable
+        return self._scheduler.actors[actor].can_advance()
 
     def held(self, actor: int) -> Unit | None:
         """The statement that the actor's next release would send."""
@@ -196,10 +196,8 @@ class History(Generic[S]):
                     scheduler.start(events.Started(move.actor, move.id, move.op, args, move.skew_us, private))
                 )
             case trace.Advance():
-                for _ in range(move.limit or _BURST):
-                    if not self._applies(move):
-                        break
-                    self._see(scheduler.release(scheduler.actors[move.actor], self._reply))
+                actor = scheduler.actors[move.actor]
+                self._see(scheduler.advance(actor, self._reply, move.limit or _BURST, move.until))
             case trace.Inject():
                 self._see(scheduler.inject(scheduler.actors[move.actor], move.fault, self._reply))
             case trace.Land():
@@ -215,6 +213,8 @@ class History(Generic[S]):
                 self._see([events.Happened(move.id, move.op, args), *scheduler.outcome()])
 
     def _applies(self, move: trace.Move) -> bool:
+        if isinstance(move, trace.Advance):
+            return move.limit != 0 and self._scheduler.actors[move.actor].can_advance(move.until)
         if isinstance(move, trace.MoveClock):
             return move.to_us > self.now and not self.suite.timeless
         if isinstance(move, trace.Free):
@@ -227,20 +227,12 @@ class History(Generic[S]):
                 inside = self.in_transaction(move.actor)
                 fits = {"begin": not inside, "commit": inside, "rollback": inside}.get(move.op, True)
                 return fits and self.offers(move.op) and move.id not in self._requests
-            case trace.Advance(until="commit") if unit := self.held(move.actor):
-                return not unit.commits and move.limit != 0
-            case trace.Advance(until="cancellable") if unit := self.held(move.actor):
-                return not unit.cancellable
-            case trace.Advance(until="ask") if actor.questions:
-                return False
-            case trace.Advance():
-                return actor.runnable and move.limit != 0
             case trace.Inject():
                 spared = actor.call is None or self._requests[actor.call].op in self.suite.unfaulted
                 return not spared and self._scheduler.can_inject(actor, move.fault)
         return actor.late is not None
 
-    def _see(self, seen: list[Event]) -> None:
+    def _see(self, seen: Iterable[Event]) -> None:
         for event in seen:
             self.steps[-1].saw.append(event)
             try:
@@ -276,7 +268,7 @@ class History(Generic[S]):
                 continue
             if channel.late:
                 return self.land(holder.index)
-            if holder.runnable:
+            if holder.can_advance():
                 return self.advance(holder.index)
             if holder.blocked:
                 channel = holder.blocked

@@ -1,6 +1,7 @@
 """Replays vectors and saved counterexamples, on a driver or on the model."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -92,8 +93,8 @@ def _driver(suite: Suite[Any], scheduler: Scheduler, settings: dict[str, Any]) -
         def asked() -> list[events.Asked]:
             return [event for event in seen if isinstance(event, events.Asked)]
 
-        while actor.runnable:
-            seen += scheduler.release(actor, lambda *_: reply(asked()))
+        for event in scheduler.advance(actor, lambda *_: reply(asked()), sys.maxsize):
+            seen.append(event)  # each reply looks at what has been seen
         if not isinstance(last := seen[-1], events.Answered):
             raise SetupError(f"the driver's {request.op} waits for a lock that nobody will release")
         return last.answer, asked()

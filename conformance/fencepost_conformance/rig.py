@@ -66,7 +66,7 @@ def _launched(
                 f"ALTER DATABASE {admin.info.dbname} SET {name} = '{value}'; SET {name} = '{value}'"
             )
         clock = Clock(admin)
-        loop = stack.enter_context(closing(Loop()))
+        loop = Loop()
         service = stack.enter_context(starting)
         actors = [stack.enter_context(closing(Actor(index, loop))) for index in range(ACTORS)]
         for actor in actors:

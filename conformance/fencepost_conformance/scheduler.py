@@ -1,7 +1,7 @@
 """Releases one statement at a time, injects faults, and reports what followed once all is still."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -32,6 +32,8 @@ _BLOCKERS = "SELECT pg_blocking_pids(p) || pg_safe_snapshot_blocking_pids(p) FRO
 _SESSION_LOCKS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory'"
 _VACUUM_EVERY = 200  # histories; each one deletes and reinserts the same keys
 _MAX_RETRIES = 100  # statements that a crashed actor may still try
+_LONG_PIPELINE = 64  # a limit above this many statements will not fall inside one
+_GLANCE, _PATIENCE = 0.0002, 0.016  # seconds of silence before the server is asked who is blocked
 
 
 class Scheduler:
@@ -57,6 +59,7 @@ class Scheduler:
         self._settings: Mapping[str, Any] | None = None
         self._used: set[Actor] = set()  # since they were last configured
         self._waits: list[Statement] = []
+        self._session_locks = False  # the driver takes them, so even an idle connection may block others
 
     @property
     def launched(self) -> list[Actor]:
@@ -76,8 +79,10 @@ class Scheduler:
         """One of the calls that every driver answers, neither scheduled nor faulted."""
         for actor in actors:
             self._send(actor, 0, op, args, 0)
+            actor.proxy.alone = True
         self._settle()
         for actor in actors:
+            actor.proxy.alone = False
             answer, actor.call, actor.answer = actor.answer, None, None
             if not isinstance(answer, OkMessage):
                 said = answer.model_dump(exclude={"id"}, exclude_defaults=True) if answer else "nothing"
@@ -112,14 +117,32 @@ class Scheduler:
         self._send(actor, started.call, started.op, started.args, started.skew_us)
         return [started, *self.outcome()]
 
-    def release(self, actor: Actor, replier: Replier) -> list[Event]:
-        assert actor.call is not None
-        if channel := actor.held:
-            channel.release()
-            return self.outcome()
-        replied = Replied(actor.index, actor.call, replier(actor, actor.questions[0]))
-        actor.reply(replied.reply)
-        return [replied, *self.outcome()]
+    def advance(
+        self, actor: Actor, replier: Replier, limit: int = 1, until: str = "answer"
+    ) -> Iterator[Event]:
+        """Release the actor's statements and questions one after another, up to `limit` of them."""
+        proxy = actor.proxy
+        while limit > 0 and actor.can_advance(until):
+            assert actor.call is not None
+            limit -= 1
+            # While nobody waits, a statement wakes nobody, so the next can follow without a look around.
+            others = [c for c in self._channels() if c.proxy is not proxy or c.late] if limit else []
+            if burst := bool(limit) and not any(channel.busy for channel in others):
+                proxy.credit, proxy.until, limit = limit, until, 0
+                unchecked = until in ("answer", "ask") and proxy.credit > _LONG_PIPELINE
+                proxy.alone = unchecked and not self._session_locks and not any(map(_active, others))
+            if channel := actor.held:
+                channel.release()
+            else:
+                reply = replier(actor, actor.questions[0])
+                actor.reply(reply)
+                replied = Replied(actor.index, actor.call, reply)
+            try:
+                self._settle()
+            finally:
+                limit, proxy.credit, proxy.alone = limit + proxy.credit, 0, False
+            seen = self._report(in_order=burst)
+            yield from seen if channel else [replied, *seen]
 
     def land(self, actor: Actor) -> list[Event]:
         assert actor.late
@@ -209,15 +232,25 @@ class Scheduler:
     def outcome(self) -> list[Event]:
         """Wait until all is still, then say what has happened since it last was."""
         self._settle()
+        return self._report()
+
+    def _report(self, in_order: bool = False) -> list[Event]:
         statements, self._waits = self._waits, []
         events: list[Event] = []
         for actor in self.actors:
-            statements[:0] = actor.proxy.finished
-            actor.proxy.finished.clear()
-            if actor.proxy.timed_out:
+            proxy = actor.proxy
+            if proxy.timed_out:
                 raise Void("a real server timeout fired")
-            events += self._said(actor)
-        return [Ran(tuple(statements)), *events] if statements else events
+            if proxy.finished:
+                statements[:0] = proxy.finished
+                proxy.finished.clear()
+            if actor.answer or actor.questions:
+                events += self._said(actor)
+        for statement in statements:
+            self._session_locks |= "advisory_lock" in statement.text
+        if in_order or not statements:
+            return [*(Ran((statement,)) for statement in statements), *events]
+        return [Ran(tuple(statements)), *events]
 
     def _said(self, actor: Actor) -> list[Event]:
         if actor.call is None:
@@ -264,35 +297,49 @@ class Scheduler:
 
         Time only decides when to ask the server. That a statement is blocked is always the server's word.
         """
-        deadline = time.monotonic() + self._timeout
-        # With no other transaction open a wait is rare, and asking costs as much as a statement.
-        pause = brief = 0.0003 if sum(map(_active, self._channels())) > 1 else 0.016
-        quiet = False
+        deadline, poll = time.monotonic() + self._timeout, self._loop.poll
+        quiet, pause = False, 0.0
         while True:
-            thinking = self._thinking()
-            busy = [channel for channel in self._channels() if channel.busy]
-            if busy and not thinking and (quiet or all(channel.blocked_by for channel in busy)):
-                waits = self._blockers(busy)
+            thinking, busy, active, spoke = self._survey()
+            if thinking or busy:
+                suspect = not thinking and (quiet or all(channel.blocked_by for channel in busy))
+                waits = self._blockers(busy) if suspect else None
+            elif spoke:  # a connection that it closed first must be seen to close
+                waits = {}
             else:
-                waits = None if busy else {}
-            if waits is not None and not thinking:
-                if not self._loop.poll(0):
-                    self._note(waits)
-                    return
+                return None
+            if waits is None:
+                # With no other transaction open a wait is rare, and asking costs as much as a statement.
+                pause = min(pause * 2, _PATIENCE) if quiet else _GLANCE if active > 1 else _PATIENCE
+                quiet = not poll(pause if busy else 0.1)
+            elif poll(0):
                 quiet = False
             else:
-                quiet = not self._loop.poll(pause if busy else 0.1)
-                pause = min(pause * 2, 0.016) if quiet else brief
+                return self._note(waits)
             if time.monotonic() > deadline:
                 actor = thinking or self.actors[busy[0].proxy.actor if busy else 0]
                 raise actor.driver.broken(f"made no progress for {self._timeout:g} s")
 
-    def _thinking(self) -> Actor | None:
+    def _survey(self) -> tuple[Actor | None, list[Channel], int, bool]:
+        """Whose driver has the next move; the busy channels; how many are active; if a driver spoke."""
+        thinking, busy, active, spoke = None, [], 0, False
         for actor in self.actors:
-            actor.collect()
+            waiting = actor.call is None
+            if actor.answer or actor.questions:
+                waiting = spoke = True
+            for channel in actor.proxy.channels:
+                if channel.running or channel.closing:
+                    busy.append(channel)
+                if channel.running or channel.held:
+                    waiting |= channel.client.open
+                    active += 1
+                elif channel.in_transaction:
+                    active += 1
+            if not waiting:
+                thinking = actor
             if actor.proxy.refused > _MAX_RETRIES:
                 raise actor.driver.broken(f"retried a failed store over {_MAX_RETRIES} times in one call")
-        return next((actor for actor in self.actors if actor.thinking), None)
+        return thinking, busy, active, spoke
 
     def _blockers(self, busy: list[Channel]) -> dict[Channel, tuple[Channel, ...]] | None:
         """Whom each channel waits for, or None while any is still running."""
@@ -319,10 +366,9 @@ class Scheduler:
     def _note(self, waits: dict[Channel, tuple[Channel, ...]]) -> None:
         for channel, blockers in waits.items():
             if not channel.blocked_by:
-                actors, calls = zip(
-                    *((blocker.proxy.actor, blocker.call) for blocker in blockers), strict=True
-                )
-                self._waits.append(channel.statement(blocked_by=actors, behind=calls))
+                self._waits.append(wait := channel.statement())
+                wait.blocked_by = tuple(blocker.proxy.actor for blocker in blockers)
+                wait.behind = tuple(blocker.call for blocker in blockers)
             channel.blocked_by = blockers
 
 

@@ -28,8 +28,7 @@ def objects(*keys):
 def frames(chunks):
     framer = framing.Framer()
     for chunk in chunks:
-        framer.feed(chunk)
-        yield from iter(framer.take, None)
+        yield from framer.feed(chunk)
 
 
 @seeded

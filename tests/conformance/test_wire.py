@@ -31,7 +31,7 @@ class Session:
 
     def run(self, actor, until=None):
         while self.held(actor) not in (None, until):
-            self.seen += self.scheduler.release(self.scheduler.actors[actor], None)
+            self.seen += self.scheduler.advance(self.scheduler.actors[actor], None)
 
     def fault(self, actor, name):
         self.seen += self.scheduler.inject(self.scheduler.actors[actor], name, None)
@@ -81,7 +81,7 @@ def test_each_statement_is_a_step_however_it_was_batched(session):
 def test_an_implicit_transaction_has_one_commit_point(session):
     session.start(0, ADD + " AND 1 = 1")
     while not session.scheduler.actors[0].held.held.commits:
-        session.seen += session.scheduler.release(session.scheduler.actors[0], None)
+        session.seen += session.scheduler.advance(session.scheduler.actors[0], None)
     assert session.count() == 0
     session.run(0)
     assert (session.count(), sum(s.committed for s in events.statements(session.seen))) == (1, 1)

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from fencepost_conformance.errors import SetupError
 from fencepost_conformance.events import Statement
@@ -17,7 +17,7 @@ Address = str | tuple[str, int]  # a unix socket's path, or a host and port
 Kind = Callable[["Proxy", socket.socket, socket.socket], "Channel"]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Unit:
     """Messages that go to the server together."""
 
@@ -30,6 +30,9 @@ class Unit:
     @property
     def ends(self) -> bool:
         return self.commits or self.rolls_back
+
+    def is_stop(self, until: str) -> bool:
+        return (until == "commit" and self.commits) or (until == "cancellable" and self.cancellable)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,10 @@ class Proxy:
         self.actor = actor
         self.call = 0
         self.gate: Literal["open", "hold", "dead"] = "open"
+        # A held gate lets this many steps through by itself, short of one that is a stop for `until`.
+        self.credit = 0
+        self.until = "answer"
+        self.alone = False  # nothing can block this actor, and nothing will stop it
         self.channels: list[Channel] = []
         self.finished: list[Statement] = []
         self.trips: list[str] = []
@@ -70,19 +77,33 @@ class Proxy:
     def _serve(self, listener: socket.socket, server: Address, kind: Kind) -> None:
         self._listeners.append(listener)
 
-        def accept(_: int) -> None:
+        def accept() -> None:
             client = listener.accept()[0]
             if client.family != socket.AF_UNIX:
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.channels.append(kind(self, client, dial(server)))
 
-        self.loop.watch(listener, accept)
+        self.loop.on_readable(listener, accept)
 
     def in_transaction(self, besides: Channel | None = None) -> bool:
-        return any(c.in_transaction and c.client.open and c is not besides for c in self.channels)
+        for channel in self.channels:
+            if channel.in_transaction and channel is not besides and channel.client.open:
+                return True
+        return False
+
+    def admits(self, channel: Channel, unit: Unit) -> bool:
+        """Whether the unit can go on credit. An actor's own connections still take turns."""
+        if not self.credit or unit.is_stop(self.until):
+            return False
+        for other in self.channels:
+            if other is not channel and (other.busy or (other.held and not other.late)):
+                return False
+        self.credit -= 1
+        return True
 
     def close(self) -> None:
         for listener in self._listeners:
+            self.loop.forget(listener)
             listener.close()
         for channel in self.channels:
             channel.client.close()
@@ -140,13 +161,14 @@ class Channel(ABC):
         # Locks outlive a closed socket, so a closing channel is busy until the server's side has gone.
         return self.closing or self.running is not None
 
-    def offer(self, unit: Unit) -> None:
-        self.held = unit
-        self.call = self.proxy.call
-        if not unit.step or self.proxy.gate == "open":
+    def offer(self, unit: Unit, gone: bool = False) -> None:
+        """`gone` says that it went ahead with an earlier unit, and cannot be held."""
+        proxy = self.proxy
+        self.held, self.call = unit, proxy.call
+        if not unit.step or proxy.gate == "open" or proxy.admits(self, unit) or gone:
             self.release()
-        elif self.proxy.gate == "dead":
-            self.proxy.refused += 1
+        elif proxy.gate == "dead":
+            proxy.refused += 1
             self.close()
 
     def release(self, cancelled: bool = False, lose_reply: bool = False) -> None:
@@ -162,27 +184,19 @@ class Channel(ABC):
         """Call this before passing the reply on: it closes the client's side if the reply is to be lost."""
         assert self.running
         if self.call and (self.running.step or self.blocked_by):
-            outcome = self.statement(
-                result=result, committed=committed, ended=ended, waited=bool(self.blocked_by)
-            )
+            outcome = self.statement(result)
+            outcome.committed, outcome.ended, outcome.waited = committed, ended, bool(self.blocked_by)
             self.proxy.finished.append(outcome)
         self.running = None
         self.blocked_by = ()
         if self._lose_reply:
             self.close()
 
-    def statement(self, **outcome: Any) -> Statement:
+    def statement(self, result: str = "") -> Statement:
         assert self.running
-        nested = not self.late and self.proxy.in_transaction(besides=self)
-        return Statement(
-            self.proxy.actor,
-            self.call,
-            self.running.text,
-            store=self.store,
-            late=self.late,
-            nested=nested,
-            **outcome,
-        )
+        made = Statement(self.proxy.actor, self.call, self.running.text, result, self.store)
+        made.late, made.nested = self.late, not self.late and self.proxy.in_transaction(self)
+        return made
 
     def reply(self, data: bytes | bytearray) -> None:
         """Pass on the replies that the client is waiting for, which ends a round trip."""

@@ -1,8 +1,12 @@
 """Cuts PostgreSQL's byte stream into messages, and builds them."""
 
+import struct
+
 from fencepost_conformance.errors import SetupError
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
+
+_length = struct.Struct("!I").unpack_from
 
 
 def message(kind: bytes, body: bytes = b"") -> bytes:
@@ -13,24 +17,32 @@ def message(kind: bytes, body: bytes = b"") -> bytes:
 class Framer:
     def __init__(self) -> None:
         self._buffer = bytearray()
+        self._needed = 0  # by the message that the buffer starts, so that a long one is copied once
 
-    def feed(self, data: bytes) -> None:
-        self._buffer += data
-
-    def take(self, typed: bool = True) -> bytes | None:
-        """The next whole message. Start-up messages are not typed: they open with their length."""
-        if len(self._buffer) < typed + 4:
-            return None
-        length = int.from_bytes(self._buffer[typed : typed + 4])
-        if not 4 <= length <= MAX_MESSAGE_BYTES:
-            raise SetupError(
-                f"a PostgreSQL message claims {length} bytes; the proxy takes 4 to {MAX_MESSAGE_BYTES}"
-            )
-        if len(self._buffer) < typed + length:
-            return None
-        whole = bytes(self._buffer[: typed + length])
-        del self._buffer[: typed + length]
-        return whole
+    def feed(self, data: bytes, typed: bool = True) -> list[bytes]:
+        """The messages that are now whole. Start-up messages open with their length, and come singly."""
+        if self._buffer:
+            self._buffer += data
+            if len(self._buffer) < self._needed:
+                return []
+            data = bytes(self._buffer)
+            self._buffer.clear()
+        found: list[bytes] = []
+        start, size, self._needed = 0, len(data), 0
+        while size - start >= typed + 4 and (typed or not found):
+            (length,) = _length(data, start + typed)
+            if not 4 <= length <= MAX_MESSAGE_BYTES:
+                raise SetupError(
+                    f"a PostgreSQL message claims {length} bytes; the proxy takes 4 to {MAX_MESSAGE_BYTES}"
+                )
+            if (end := start + typed + length) > size:
+                self._needed = end - start
+                break
+            found.append(data[start:end])
+            start = end
+        if start < size:
+            self._buffer += data[start:]
+        return found
 
 
 def strings(whole: bytes, count: int) -> list[bytes]:

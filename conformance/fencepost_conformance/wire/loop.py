@@ -2,9 +2,8 @@
 
 import os
 import select
-import selectors
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Protocol
 
 
@@ -15,29 +14,27 @@ class File(Protocol):
 
 class Loop:
     def __init__(self) -> None:
-        self._selector = selectors.DefaultSelector()
+        self._readers: dict[int, Callable[[], None]] = {}
+        self._writers: dict[int, Callable[[], None]] = {}
 
-    def watch(self, file: File, ready: Callable[[int], None], read: bool = True, write: bool = False) -> None:
-        self.forget(file)
-        if events := read * selectors.EVENT_READ | write * selectors.EVENT_WRITE:
-            self._selector.register(file.fileno(), events, ready)
+    def on_readable(self, file: File, ready: Callable[[], None]) -> None:
+        self._readers[file.fileno()] = ready
+
+    def once_writable(self, file: File, ready: Callable[[], None]) -> None:
+        self._writers[file.fileno()] = ready
 
     def forget(self, file: File) -> None:
-        with suppress(KeyError):
-            self._selector.unregister(file.fileno())
+        self._readers.pop(file.fileno(), None)
+        self._writers.pop(file.fileno(), None)
 
     def poll(self, seconds: float) -> bool:
         """Handle whatever is ready within the time; say whether anything was."""
-        if 0 < seconds < 0.001:  # epoll counts whole milliseconds
-            select.select([self._selector], [], [], seconds)
-            seconds = 0
-        ready = self._selector.select(seconds)
-        for key, events in ready:
-            key.data(events)
-        return bool(ready)
-
-    def close(self) -> None:
-        self._selector.close()
+        # Of the ways to wait, only select counts in microseconds, and there are few files.
+        readable, writable, _ = select.select(self._readers, self._writers, (), seconds)
+        handlers = [*map(self._readers.__getitem__, readable), *map(self._writers.pop, writable)]
+        for ready in handlers:
+            ready()
+        return bool(handlers)
 
 
 class Stream:
@@ -47,25 +44,15 @@ class Stream:
         self.open = True
         self._loop = loop
         self._file = file
-        self._received = received
+        self._number = file.fileno()
         self._unsent = bytearray()
-        self._writing = False
-        os.set_blocking(file.fileno(), False)
-        loop.watch(file, self._ready, read=received is not None)
+        os.set_blocking(self._number, False)
+        if received:
+            loop.on_readable(file, partial(self._read, received))
 
     def write(self, data: bytes | bytearray) -> None:
-        if not self.open:
-            return
         self._unsent += data
-        try:
-            del self._unsent[: os.write(self._file.fileno(), self._unsent)]
-        except BlockingIOError:
-            pass
-        except OSError:  # the peer is gone, which the reading side reports
-            self._unsent.clear()
-        if self._writing != bool(self._unsent):
-            self._writing = not self._writing
-            self._loop.watch(self._file, self._ready, read=self._received is not None, write=self._writing)
+        self._flush()
 
     def close(self) -> None:
         if self.open:
@@ -73,16 +60,27 @@ class Stream:
             self._loop.forget(self._file)
             self._file.close()
 
-    def _ready(self, events: int) -> None:
-        if events & selectors.EVENT_WRITE:
-            self.write(b"")
-        if events & selectors.EVENT_READ and self.open and self._received:
-            try:
-                data = os.read(self._file.fileno(), 65536)
-            except BlockingIOError:
-                return
-            except OSError:
-                data = b""
-            if not data:
-                self.close()
-            self._received(data)
+    def _flush(self) -> None:
+        if not self.open:
+            return
+        try:
+            del self._unsent[: os.write(self._number, self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:  # the peer is gone, which the reading side reports
+            self._unsent.clear()
+        if self._unsent:
+            self._loop.once_writable(self._file, self._flush)
+
+    def _read(self, received: Callable[[bytes], None]) -> None:
+        if not self.open:
+            return
+        try:
+            data = os.read(self._number, 65536)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self.close()
+        received(data)
