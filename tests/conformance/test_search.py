@@ -1,5 +1,6 @@
 """The exhaustive and free-running passes, known failures, and replay."""
 
+import random
 from dataclasses import replace
 
 import pytest
@@ -9,11 +10,17 @@ from fencepost_conformance.check import check
 from fencepost_conformance.errors import SetupError
 from fencepost_conformance.rig import rig
 from fencepost_conformance.search import exhaustive
-from fencepost_conformance.search.runner import Runner
+from fencepost_conformance.search.runner import Found, Runner
 from fencepost_conformance.settings import Settings
 from fencepost_conformance.suite import Request
 from fencepost_model.core import ANY, UNAVAILABLE, Model, Ok, Step
 from tests.conformance.tally.suite import SUITE, TallyModel, TallySuite, driver
+
+SCHEMA = """CREATE TABLE log (n bigint); CREATE SEQUENCE ticket; CREATE TABLE parent (n int PRIMARY KEY);
+CREATE TABLE child (n int REFERENCES parent ON DELETE CASCADE)"""
+CONTENTS = """SELECT array(SELECT count FROM tally ORDER BY key), array(SELECT n FROM log ORDER BY n),
+array(TABLE parent), array(TABLE child)"""
+TIDY = "DELETE FROM log; DELETE FROM parent; INSERT INTO parent VALUES (1); SELECT setval('ticket', 1, false)"
 
 
 class Permissive(Model):
@@ -28,11 +35,8 @@ class AnySql(TallySuite):
     model = Permissive()
 
     def conclude(self, history):
-        history.call(
-            2,
-            sql("SELECT array_agg(count ORDER BY key), (SELECT array_agg(n ORDER BY n) FROM log) FROM tally"),
-        )
-        history.call(2, sql("DELETE FROM log", "SELECT setval('ticket', 1, false)"))
+        history.call(2, sql(CONTENTS))
+        history.call(2, sql(TIDY))
 
 
 def sql(*statements):
@@ -61,6 +65,10 @@ PROGRAMS = {
         ["BEGIN", "INSERT INTO log SELECT 10 + nextval('ticket')", "COMMIT"],
         ["BEGIN", "INSERT INTO log SELECT 20 + nextval('ticket')", "COMMIT"],
     ),
+    "a snapshot taken early": (
+        ["BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT 2", log("a", 1), "COMMIT"],
+        ["BEGIN", "SELECT 2", bump("a", 2), "COMMIT"],
+    ),
     "skip locked": (
         ["BEGIN", bump("a", 1), "COMMIT"],
         ["BEGIN", "INSERT INTO log SELECT count FROM tally FOR UPDATE SKIP LOCKED", "COMMIT"],
@@ -71,24 +79,60 @@ PROGRAMS = {
 @pytest.fixture(scope="module")
 def runner(server):
     with rig(AnySql(), server, driver("simple")) as scheduler:
-        scheduler.admin.execute("CREATE TABLE log (n bigint); CREATE SEQUENCE ticket")
+        scheduler.admin.execute(f"{SCHEMA}; {TIDY}")
         yield Runner(AnySql(), scheduler)
+
+
+def outcomes(runner, programs, reduce):
+    """Each schedule's answers, and which of its statements waited."""
+    found = []
+    try:
+        for history in exhaustive.interleavings(runner, lambda _: [sql(*p) for p in programs], reduce):
+            answers = sorted((e.call, e.answer) for e in history.events if isinstance(e, events.Answered))
+            waits = sorted((s.actor, s.text) for s in events.statements(history.events) if s.waited)
+            found.append(repr((answers, waits)))
+    except Found as violation:
+        runner.scheduler.admin.execute(TIDY)
+        return [violation.violation.requirement]
+    return found
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_reduction_keeps_every_outcome_of_unreduced_enumeration(runner, name):
-    def outcomes(reduce):
-        histories = exhaustive.interleavings(
-            runner, lambda _: [sql(*program) for program in PROGRAMS[name]], reduce
-        )
-        answers = (
-            [(e.call, e.answer) for e in h.events if isinstance(e, events.Answered)] for h in histories
-        )
-        return [repr(sorted(answered)) for answered in answers]
-
-    reduced, unreduced = outcomes(True), outcomes(False)
+    reduced, unreduced = (outcomes(runner, PROGRAMS[name], reduce) for reduce in (True, False))
     assert set(reduced) == set(unreduced)
     assert 1 < len(set(reduced)) <= len(reduced) < len(unreduced)
+
+
+def random_program(rng, tag):
+    def statement():
+        key = rng.choice("ab")
+        return rng.choice(
+            [
+                *[bump(key, tag), log(key, tag)] * 2,
+                f"{log(key, tag)} FOR UPDATE",
+                f"{log(key, tag)} FOR SHARE",
+                f"{log(key, tag)} FOR UPDATE SKIP LOCKED",
+                f"INSERT INTO log SELECT {tag}00 + nextval('ticket')",
+                f"INSERT INTO log SELECT {tag}0 + count(*) FROM parent",
+                f"INSERT INTO log SELECT {tag}5 + count(*) FROM child",
+                "INSERT INTO parent VALUES (1) ON CONFLICT DO NOTHING",
+                "INSERT INTO child VALUES (1)",
+                "DELETE FROM parent",
+                "SELECT pg_advisory_xact_lock(1)",
+                "SELECT pg_advisory_xact_lock_shared(1)",
+            ]
+        )
+
+    inside = ["BEGIN", statement(), statement(), rng.choice(["COMMIT", "COMMIT", "COMMIT", "ROLLBACK"])]
+    return rng.choice([[statement(), *inside], [*inside, statement()]])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_reduction_keeps_every_outcome_of_random_programs(runner, seed):
+    rng = random.Random(seed)
+    programs = [random_program(rng, tag) for tag in (1, 2)]
+    assert set(outcomes(runner, programs, True)) == set(outcomes(runner, programs, False))
 
 
 def test_unreduced_enumeration_is_every_order(runner):
@@ -99,10 +143,8 @@ def test_unreduced_enumeration_is_every_order(runner):
 
 
 def test_the_reduction_finds_a_deadlock(runner):
-    programs = [sql("BEGIN", bump(a, 1), bump(b, 1), "COMMIT") for a, b in ("ab", "ba")]
-    with pytest.raises(BaseException) as caught:
-        list(exhaustive.interleavings(runner, lambda _: programs))
-    assert caught.value.violation.requirement == "GEN-06"
+    programs = [["BEGIN", bump(a, 1), bump(b, 1), "COMMIT"] for a, b in ("ab", "ba")]
+    assert outcomes(runner, programs, reduce=True) == ["GEN-06"]
 
 
 def run(server, tmp_path, *flags, **settings):

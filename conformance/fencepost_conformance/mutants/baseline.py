@@ -17,6 +17,7 @@ class Baseline:
         self.statements: set[str] = set()
         self.followed: set[str] = set()  # statements with more of their transaction after them
         self._unfaulted = runner.suite.unfaulted
+        self._undecided = runner.totals.undecided
         self._items: list[tuple[Item, set[str]]] = []  # each with the statements and guards that it meets
         runner.progress = self._note
         for item in items:
@@ -45,10 +46,13 @@ class Baseline:
 
     def rerun(self, mutated: Set[str]) -> Found | None:
         """An item that meets nothing mutated would go as it did before, so it is left out."""
+        self._undecided.clear()
         for index, (item, met) in enumerate(self._items):
             if met & mutated and (found := _violation(item)):
                 self._items.insert(0, self._items.pop(index))  # it is likely to catch the next one too
                 return found
+            if self._undecided:  # such as a call that never ends
+                raise SetupError(self._undecided[0])
         return None
 
 

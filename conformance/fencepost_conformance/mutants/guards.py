@@ -18,6 +18,7 @@ _SHIFTS: dict[type[ast.cmpop], type[ast.cmpop]] = {
     ast.Gt: ast.GtE,
     ast.GtE: ast.Gt,
 }
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _MISUSE = ("ValueError", "TypeError", "RuntimeError")
 _WATCHER = """
 import builtins
@@ -76,7 +77,7 @@ def watched(root: Path, files: Iterable[Path]) -> Iterator[tuple[DriverCommand, 
 
 
 def _guards(tree: ast.AST) -> Iterator[tuple[str, ast.If]]:
-    for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
+    for function in (node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS)):
         for node in ast.walk(function):
             if isinstance(node, ast.If) and not _stops_misuse(node):
                 yield function.name, node

@@ -1,135 +1,135 @@
-"""Every distinct interleaving of two calls, and every fault at every commit point.
+"""Every distinct interleaving of two calls, and every fault at every commit point."""
 
-One transaction sees nothing of another until that one ends; before then it can only wait for it. So a
-schedule is cut at its *boundaries*: the end of a transaction that wrote or locked, a question, or a statement
-that cannot be labelled. Two schedules are the same if, at each boundary, the other call has run the same
-statements among those that touch what the boundary publishes.
-
-A *leg* leads up to one boundary: the leader runs some statements, then the follower runs through its next
-boundary. If the follower blocks, the leader goes on through its own.
-"""
-
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from fencepost_conformance import events
+from fencepost_conformance.errors import Inconclusive
 from fencepost_conformance.history import History
 from fencepost_conformance.search import races
-from fencepost_conformance.search.labels import OPAQUE, Label, Labels
+from fencepost_conformance.search.labels import EVERYTHING, OPAQUE, Label, Labels, locks, rows
 from fencepost_conformance.search.moves import Duel
+from fencepost_conformance.search.reduction import Step, mark_reversals, next_start
 from fencepost_conformance.search.runner import Runner
 from fencepost_conformance.suite import Pick
 from fencepost_conformance.wire import sql
 
-Choice = tuple[int, int]  # the leader, and how many statements it runs
+_MAX_STEPS = 2_000  # a call that polls for a lock has no last schedule
+_SNAPSHOT = re.compile(r"REPEATABLE READ|SERIALIZABLE", re.IGNORECASE)
+_QUESTION = Label(needs=frozenset([EVERYTHING]))  # its reply is made from the model's state
+_OUTSIDE = Label(shows=frozenset(["(the outside world)"]))
 
 
-@dataclass(frozen=True)
-class _Release:
-    label: Label
-    boundary: bool
+class _Run:
+    """Plays one schedule, and reads its steps off the events."""
 
-
-@dataclass
-class _Leg:
-    choice: Choice
-    mark: int  # how many statements the leader had run when the follower set off
-    published: list[Label] = field(default_factory=list)
-    blocked: bool = False
-
-
-class _Schedule:
-    def __init__(self, history: History[Any], label: Callable[[str], Label]) -> None:
+    def __init__(self, history: History[Any], labels: Labels | None) -> None:
+        self.steps: list[Step] = []
         self._history = history
-        self._label = label
-        self._done: tuple[list[_Release], list[_Release]] = ([], [])
-        self._open: list[list[Label]] = [[], []]  # each actor's statements in its open transaction
-        self._legs: list[_Leg] = []
+        self._labels = labels
+        self._read = len(history.events)
+        self._free = [history.runnable(actor) for actor in (0, 1)]
+        self._open = [Label(), Label()]  # all that each call's open transaction has done
+        self._snapshot = [False, False]
 
-    def play(self, choices: list[Choice]) -> None:
-        """Follow the choices, then take the first at every leg."""
-        history = self._history
-        while runnable := [actor for actor in (0, 1) if history.runnable(actor)]:
-            if len(runnable) == 1:
-                self._through_boundary(runnable[0])
-                continue
-            leader, lead = choice = choices[len(self._legs)] if len(self._legs) < len(choices) else (0, 0)
-            for _ in range(lead):
-                self._release(leader)
-            leg = _Leg(choice, len(self._done[leader]), blocked=not history.runnable(leader))
-            self._legs.append(leg)
-            leg.published = self._through_boundary(1 - leader)
-            if not leg.published and not history.runnable(1 - leader) and not history.idle(1 - leader):
-                leg.blocked = True
-                self._through_boundary(leader)
+    def play(self, start: list[Step]) -> None:
+        """Follow `start`, then let each call go as far as it can."""
+        history, actor = self._history, 0
+        for actor, run in groupby(step.actor for step in start[:-1]):
+            history.advance(actor, limit=len(list(run)))
+        self._note()
+        self.steps[:] = start[:-1]
+        if start:
+            self._release(actor := start[-1].actor)
+            if len(self.steps) < len(start):
+                raise Inconclusive("a call ran other statements when its schedule was repeated")
+            self.steps[len(start) - 1].instead_of = start[-1].instead_of
+        while history.runnable(actor) or history.runnable(actor := 1 - actor):
+            if len(self.steps) > _MAX_STEPS:
+                raise Inconclusive(f"two calls were still running after {_MAX_STEPS} statements")
+            history.advance(actor, "ask")
+            if not self._note():
+                self._release(actor)
 
-    def following(self) -> list[Choice] | None:
-        """The next schedule in depth-first order."""
-        for depth, leg in reversed(list(enumerate(self._legs))):
-            leader, lead = leg.choice
-            further = None if leg.blocked else self._next_conflict(leader, leg)
-            if further or leader == 0:
-                return [leg.choice for leg in self._legs[:depth]] + [
-                    (leader, lead + further) if further else (1, 0)
-                ]
-        return None
-
-    def _next_conflict(self, leader: int, leg: _Leg) -> int | None:
-        """How much further the leader must run for this leg's boundary to make a difference to it."""
-        taken = frozenset().union(*(label.takes for label in leg.published))
-        opaque = any(label.opaque for label in leg.published)
-        for steps, release in enumerate(self._done[leader][leg.mark :], 1):
-            if release.boundary:
-                break
-            touched = release.label.reads | release.label.takes
-            if touched & taken or (opaque and touched):
-                return steps
-        return None
-
-    def _through_boundary(self, actor: int) -> list[Label]:
-        """Run until the actor has passed a boundary, and return what that published; or until it stops."""
-        while self._history.runnable(actor):
-            if published := self._release(actor):
-                return published
-        return []
-
-    def _release(self, actor: int) -> list[Label]:
-        if not self._history.runnable(actor):
-            return []
-        unit = self._history.held(actor)
-        if unit is None:  # a question
-            label, published = OPAQUE, [OPAQUE]
-        elif unit.ends:
-            label = Label() if unit.text == sql.IMPLICIT_COMMIT or sql.is_bare_end(unit.text) else OPAQUE
-            published = [
-                earlier for earlier in (*self._open[actor], label) if earlier.takes or earlier.opaque
-            ]
-            self._open[actor] = []
-        else:
-            label = self._label(unit.text)
-            self._open[actor].append(label)
-            published = [label] if label.opaque else []
-        self._done[actor].append(_Release(label, bool(published)))
+    def _release(self, actor: int) -> None:
+        before, first = self._states(), len(self.steps)
         self._history.advance(actor, limit=1)
-        return published
+        if self._note() and self.steps[first].label is _QUESTION and self._states() != before:
+            self.steps[first].label |= _OUTSIDE
+
+    def _states(self) -> set[Any]:
+        return {world.state for world in self._history.judge.oracle.worlds}
+
+    def _note(self) -> bool:
+        """Add a step for each release since the last look; say whether there was any event."""
+        seen, self._read = self._history.events[self._read :], len(self._history.events)
+        for event in seen:
+            if isinstance(event, events.Replied):
+                self._add(event.actor).label = _QUESTION
+            elif isinstance(event, events.Answered) and event.actor < 2:
+                self._free[event.actor] = False
+            elif isinstance(event, events.Ran):
+                for statement in sorted(event.statements, key=lambda statement: statement.waited):
+                    self._ran(statement)
+        return bool(seen)
+
+    def _add(self, actor: int) -> Step:
+        self.steps.append(Step(actor, Label(), self._free[1 - actor], locks(self._open[actor].takes)))
+        return self.steps[-1]
+
+    def _ran(self, statement: events.Statement) -> None:
+        actor = statement.actor
+        if actor > 1:
+            return
+        released = not statement.waited and statement.text != sql.PREPARE
+        step = self._add(actor) if released or not self.steps else self.steps[-1]
+        if self._labels:
+            step.label |= self._effect(statement, self._labels)
+        step.blocked |= bool(statement.blocked_by) and step.actor == actor
+        step.wakes |= statement.waited and step.actor != actor
+        self._free[actor] = not statement.blocked_by
+
+    def _effect(self, statement: events.Statement, labels: Labels) -> Label:
+        if statement.store != "postgres":
+            store = frozenset([f"({statement.store})"])
+            return Label(store, shows=store)
+        actor = statement.actor
+        # Above READ COMMITTED, even a statement that reads nothing may fix what later ones see.
+        self._snapshot[actor] |= bool(_SNAPSHOT.search(statement.text))
+        label = OPAQUE if self._snapshot[actor] else labels.of(statement.text)
+        self._open[actor] = whole = self._open[actor] | label
+        if not (statement.ended or statement.result.startswith("error")):
+            return label
+        self._open[actor], self._snapshot[actor] = Label(), False
+        if statement.committed and rows(whole.takes):
+            # The oracle judges all that the transaction read against the state at this point.
+            return label | Label(rows(whole.needs), shows=whole.takes)
+        return label | Label(shows=locks(whole.takes))
 
 
 def interleavings(runner: Runner, race: races.Race, reduce: bool = True) -> Iterator[History[Any]]:
-    """Run each schedule and yield its history. Unreduced, every statement is a boundary."""
+    """Run each schedule and yield its history. Unreduced, that is every order of statements."""
     labels: Labels | None = None
-    choices: list[Choice] | None = []
-    while choices is not None:
-        schedule = None
+    start: list[Step] | None = []
+    while start is not None:
+        steps: list[Step] = []
         with runner.history() as history:
             for actor, request in enumerate(race(history)):
                 history.start(actor, request)
             if reduce:  # only now does the schema surely exist
                 labels = labels or Labels(runner.scheduler.admin)
-            schedule = _Schedule(history, labels.of if labels else lambda text: OPAQUE)
-            schedule.play(choices)
+            run = _Run(history, labels)
+            steps = run.steps
+            run.play(start)
         yield history
-        choices = schedule.following() if schedule else None
+        if reduce:
+            mark_reversals(steps)
+        else:
+            for step in steps:
+                step.wanted = step.choice
+        start = next_start(steps)
 
 
 def complete(runner: Runner, pair: list[races.Side]) -> None:

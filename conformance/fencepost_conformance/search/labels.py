@@ -1,6 +1,7 @@
-"""Which tables a statement reads, and which it writes or locks."""
+"""What a statement depends on and what it changes, table by table."""
 
 import logging
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import psycopg
 import sqlglot
 from sqlglot import exp
+
+from fencepost_conformance.wire import sql
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it warns of each statement it cannot read
 
@@ -24,24 +27,68 @@ _OWN_FUNCTIONS = (
 # A plain table shows what a statement does to it, but for the triggers and sequences that its writes set off.
 _TABLES = """
 SELECT c.relname::text,
-    array(SELECT confrelid::regclass::text FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f'
-          UNION SELECT conrelid::regclass::text FROM pg_constraint WHERE confrelid = c.oid AND contype = 'f'),
-    EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
-    OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attidentity <> '')
+    EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND (NOT tgisinternal OR tgdeferrable)),
+    EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attidentity <> '')
     OR EXISTS (SELECT FROM pg_attrdef WHERE adrelid = c.oid AND pg_get_expr(adbin, adrelid) LIKE '%nextval%')
-FROM pg_class c WHERE relkind = 'r' AND NOT relhasrules AND relnamespace <> 'pg_catalog'::regnamespace
+FROM pg_class c
+WHERE relkind = 'r' AND NOT (relhasrules OR relhassubclass OR relrowsecurity)
+  AND relnamespace <> 'pg_catalog'::regnamespace
 """
-_WAITING_LOCKS = {"pg_advisory_xact_lock", "pg_advisory_xact_lock_shared"}
+_FOREIGN_KEYS = """
+SELECT child.relname::text, parent.relname::text,
+    array(SELECT attname::text FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey))
+FROM pg_constraint JOIN pg_class child ON child.oid = conrelid JOIN pg_class parent ON parent.oid = confrelid
+"""
+_CONTROL = re.compile(r"(BEGIN|START TRANSACTION|SET )[^;]*;?", re.IGNORECASE)
+
+# A resource is a table's rows, by its name; a kind of lock; or one of these.
+EVERYTHING = "(everything)"
+_SEQUENCES = "(sequences)"
+_LOCK = "(lock) "
+_SHARED, _EXCLUSIVE = f"{_LOCK}shared advisory", f"{_LOCK}exclusive advisory"
+Resources = frozenset[str]
 
 
 @dataclass(frozen=True)
 class Label:
-    reads: frozenset[str] = frozenset()
-    takes: frozenset[str] = frozenset()  # writes or locks, until the transaction ends
-    opaque: bool = False  # it may conflict with anything, at once
+    needs: Resources = frozenset()  # its result, or whether it waits, depends on them
+    takes: Resources = frozenset()  # written or locked, which shows when its transaction ends
+    shows: Resources = frozenset()  # changed for all to see, at once
+    impatient: bool = False  # NOWAIT and SKIP LOCKED notice a lock without waiting for it
+
+    def __or__(self, other: "Label") -> "Label":
+        return Label(
+            self.needs | other.needs,
+            self.takes | other.takes,
+            self.shows | other.shows,
+            self.impatient or other.impatient,
+        )
 
 
-OPAQUE = Label(opaque=True)
+OPAQUE = Label(frozenset([EVERYTHING]), frozenset([EVERYTHING]), frozenset([EVERYTHING]))
+_NUMBERED = Label(frozenset([_SEQUENCES]), shows=frozenset([_SEQUENCES]))
+_FUNCTIONS = {
+    "pg_advisory_xact_lock": Label(frozenset([_SHARED, _EXCLUSIVE]), frozenset([_EXCLUSIVE])),
+    "pg_advisory_xact_lock_shared": Label(frozenset([_EXCLUSIVE]), frozenset([_SHARED])),
+    "nextval": _NUMBERED,
+}
+
+
+def meet(these: Resources, those: Resources) -> bool:
+    return bool(these and those) and (EVERYTHING in these | those or not these.isdisjoint(those))
+
+
+def locks(among: Resources) -> Resources:
+    return frozenset(name for name in among if name.startswith((_LOCK, EVERYTHING)))
+
+
+def rows(among: Resources) -> Resources:
+    return frozenset(name for name in among if not name.startswith(_LOCK))
+
+
+def _locking(table: str, writes: bool = False) -> Label:
+    both = frozenset([table, _LOCK + table])
+    return Label(both, both if writes else locks(both))
 
 
 @lru_cache(maxsize=4096)
@@ -58,10 +105,12 @@ def parse(text: str) -> exp.Expr | None:
 class Labels:
     def __init__(self, database: psycopg.Connection[tuple[Any, ...]]) -> None:
         ((harmless,),), ((own,),) = database.execute(_HARMLESS), database.execute(_OWN_FUNCTIONS)
-        self._harmless, self._own = set(harmless), set(own or ())
-        rows = database.execute(_TABLES).fetchall()
-        self._related = {name: {other.rpartition(".")[2] for other in others} for name, others, _ in rows}
-        self._surprising = {name for name, _, surprising in rows if surprising}
+        self._harmless, self._own = {*harmless, *_FUNCTIONS}, set(own or ())
+        self._set_off = {
+            name: OPAQUE if triggers else _NUMBERED if numbered else Label()
+            for name, triggers, numbered in database.execute(_TABLES)
+        }
+        self._foreign_keys = database.execute(_FOREIGN_KEYS).fetchall()
         self._known: dict[str, Label] = {}
 
     def of(self, text: str) -> Label:
@@ -70,7 +119,7 @@ class Labels:
         return self._known[text]
 
     def _label(self, text: str) -> Label:
-        if ";" not in text.rstrip(";") and text.upper().startswith(("BEGIN", "START TRANSACTION", "SET ")):
+        if _CONTROL.fullmatch(text) or text == sql.IMPLICIT_COMMIT or sql.is_bare_end(text):
             return Label()
         if (tree := parse(text)) is None:
             return OPAQUE
@@ -78,21 +127,31 @@ class Labels:
             (f.name if isinstance(f, exp.Anonymous) else f.sql_name()).lower()
             for f in tree.find_all(exp.Func)
         }
-        unknown = {f.name.lower() for f in tree.find_all(exp.Anonymous)} - self._harmless - _WAITING_LOCKS
+        unknown = {f.name.lower() for f in tree.find_all(exp.Anonymous)} - self._harmless
         tables = {table.name for table in tree.find_all(exp.Table) if table.name}
-        tables -= {cte.alias for cte in tree.find_all(exp.CTE)} - set(self._related)
-        # NOWAIT and SKIP LOCKED see another transaction's locks without waiting for it.
+        tables -= {cte.alias for cte in tree.find_all(exp.CTE)} - set(self._set_off)
+        if unknown or functions & self._own or not tables <= set(self._set_off):
+            return OPAQUE
         impatient = any(lock.args.get("wait") is not None for lock in tree.find_all(exp.Lock))
-        if unknown or functions & self._own or impatient or not tables <= set(self._related):
-            return OPAQUE
-        targets = (write.this.find(exp.Table) for write in tree.find_all(exp.Insert, exp.Update, exp.Delete))
-        written = {target.name for target in targets if target}
-        if written & self._surprising:
-            return OPAQUE
-        takes = written.union(
-            *(self._related[name] for name in written), tables if tree.find(exp.Lock) else ()
-        )
-        return Label(
-            frozenset(tables),
-            frozenset(takes | ({"advisory locks"} if functions & _WAITING_LOCKS else set())),
-        )
+        label = Label(frozenset(tables), impatient=impatient)
+        for name in functions & _FUNCTIONS.keys():
+            label |= _FUNCTIONS[name]
+        for table in tables if tree.find(exp.Lock) else ():
+            label |= _locking(table)
+        for write in tree.find_all(exp.Insert, exp.Update, exp.Delete):
+            target = write.this.find(exp.Table)
+            setter = write.args.get("conflict") if isinstance(write, exp.Insert) else write
+            assigned = (pair.this for pair in (setter.expressions if setter else ()))
+            columns = {name.name.lower() for side in assigned for name in side.find_all(exp.Identifier)}
+            label |= self._writing(target.name, None if isinstance(write, exp.Delete) else columns)
+        return label
+
+    def _writing(self, table: str, columns: set[str] | None, reached: Resources = frozenset()) -> Label:
+        """A write, with what its foreign keys check and cascade to. No `columns` stands for a delete."""
+        label = _locking(table, writes=True) | self._set_off.get(table, OPAQUE)
+        for child, parent, keys in self._foreign_keys:
+            if child == table and columns is not None:
+                label |= _locking(parent)
+            if parent == table and child not in reached and (columns is None or columns & set(keys)):
+                label |= self._writing(child, None, reached | {child})
+        return label

@@ -129,7 +129,7 @@ class PostgresChannel(Channel):
         if end == b"S" and self.in_transaction and not self._explicit:
             return Unit(sql.IMPLICIT_COMMIT, commits=True)
         if end not in b"EQ":
-            return Unit("(prepare)", step=False)
+            return Unit(sql.PREPARE, step=False)
         if this.inert or (this.housekeeping and not self.in_transaction):
             return Unit(this.text, step=False)
         control = this.begins or this.commits or this.rolls_back

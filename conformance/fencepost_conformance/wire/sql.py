@@ -7,6 +7,7 @@ from functools import lru_cache
 from fencepost_conformance.errors import SetupError
 
 IMPLICIT_COMMIT = "(implicit COMMIT)"
+PREPARE = "(prepare)"
 
 _TIMEOUT = r"(?:lock|statement|transaction|idle_in_transaction_session|idle_session)_timeout"
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
