@@ -30,12 +30,13 @@ class Baseline:
     def _note(self, history: History[Any]) -> None:
         ops = {e.call: e.op for e in history.events if isinstance(e, events.Started)}
         previous: dict[int, str] = {}
+        faulted = {e.call for e in history.events if isinstance(e, events.Faulted)}
         for statement in events.statements(history.events):
             self._items[-1][1].add(statement.text)
             if statement.store != "postgres" or ops[statement.call] in self._unfaulted:
                 continue  # the driver's own SQL is not the implementation's
             self.statements.add(statement.text)
-            if statement.ended:
+            if statement.ended or statement.call in faulted:  # a fault ends a transaction unseen
                 previous.pop(statement.call, None)
             elif not statement.blocked_by:
                 self.followed.add(previous.get(statement.call, ""))

@@ -3,6 +3,7 @@
 import ast
 import copy
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -68,7 +69,7 @@ def watched(root: Path, files: Iterable[Path]) -> Iterator[tuple[DriverCommand, 
         sources = {"__init__.py": _WATCHER.format(path=log.name)}
         for file in files:
             tree, name = ast.parse(file.read_text(encoding="utf-8")), file.relative_to(root).as_posix()
-            for guard in {guard for _, guard in _guards(tree)}:
+            for _, guard in list(_guards(tree)):
                 place = ast.Constant(f"{name}:{guard.lineno}")
                 guard.test = ast.Call(ast.Name("_watch"), [place, guard.test], [])
             sources[name] = ast.unparse(tree)
@@ -77,10 +78,15 @@ def watched(root: Path, files: Iterable[Path]) -> Iterator[tuple[DriverCommand, 
 
 
 def _guards(tree: ast.AST) -> Iterator[tuple[str, ast.If]]:
+    """Each with its function's name, which gains a quote for every earlier guard of the same text there."""
+    met: set[ast.If] = set()
+    alike: Counter[tuple[str, str]] = Counter()
     for function in (node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS)):
         for node in ast.walk(function):
-            if isinstance(node, ast.If) and not _stops_misuse(node):
-                yield function.name, node
+            if isinstance(node, ast.If) and node not in met and not _stops_misuse(node):
+                met.add(node)
+                alike[key := (function.name, ast.unparse(node.test))] += 1
+                yield function.name + "'" * (alike[key] - 1), node
 
 
 def _stops_misuse(guard: ast.If) -> bool:
