@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from frozendict import frozendict
 
-from fencepost_model.core import Error, Ok
+from fencepost_model.core import UNAVAILABLE, Error, Ok
 from fencepost_model.lockouts.model import Lockouts
 from fencepost_model.lockouts.participants import CHANGING
 from tests.model.coordinator import LEASE, World, aborted, committed, identity, pending, ring, scope
@@ -52,6 +52,15 @@ def test_a_lockout_denies_its_user_through_rotation_and_new_windows_until_it_exp
     assert world.call("execute", command=attempt(3)) == aborted("denied")
     world.now = DURATION
     assert world.call("execute", command=attempt(4)) == committed()
+
+
+def test_a_reading_needs_a_ring_that_fits(world):
+    target = {"tenant": "t", "operation": PASSWORD, "user": "ann"}
+    assert world.call("current_lockout", **target) == Ok(None)
+    world.call("change", change=start(1))
+    assert world.call("current_lockout", **target).value["version"] == 1
+    world.configure(0, counters=COUNTERS | {"keys": ring(2)})
+    assert world.call("current_lockout", **target) == UNAVAILABLE
 
 
 def test_versions_are_compared_and_set(world):

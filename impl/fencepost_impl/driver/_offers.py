@@ -21,7 +21,7 @@ OPTIONAL = {
     "counters": (*_WINDOWS, "record_ring", "preset", "corrupt"),
     "evidence": _RECORDS,
     "issuance": ("begin", "preset", "corrupt"),
-    "lockouts": (*_WINDOWS, "preset", "corrupt"),
+    "lockouts": (*_WINDOWS, "current_lockout", "preset", "corrupt"),
     "migrations": ("migrate_any", "any_order"),
     "reconciler": ("reconcile_within", "reconcile_and_cancel", "work"),
     "velocity": ("corrupt",),

@@ -48,3 +48,6 @@ class Calls(counters.Calls):
 
     def raise_epoch(self, args: Args) -> int:
         return raise_epoch(self._actor.database, args["tenant"], args["actor"])
+
+    def current_lockout(self, args: Args) -> Args | None:
+        return self._lockouts.current(args["tenant"], args["operation"], args["user"])

@@ -98,10 +98,13 @@ class Lockouts:
         return outcome
 
     def current(self, tenant: str, operation: str, user: str) -> dict[str, int | None] | None:
-        """The lockout's latest row, or None at version 0. It asks no policy, so ask yours first."""
+        """The lockout's latest row, or None at version 0. It asks no policy, so ask yours first.
+
+        Raises `Unavailable` if the counter keys do not fit the key history, since they could miss the row.
+        """
         meter = Meter(self._counters.keys, tenant, operation, [("subject", user)])
         with needs_tables(["lockouts"]):
-            lockout = history.latest(self._database.read(history.read_latest(meter))[0])
+            lockout = history.current(self._database, meter)
         return lockout.snapshot() if lockout else None
 
     def _validate(self, change: Change) -> None:

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from fencepost_impl.clock import to_micros
 from fencepost_impl.counters.retention import pin
 from fencepost_impl.counters.windows import Meter
+from fencepost_impl.errors import Unavailable
 from fencepost_impl.locks import lock_id
-from fencepost_impl.transaction import Result, Statement
+from fencepost_impl.transaction import Database, Result, Statement
 
 _LATEST = """
     SELECT version, starts_at, expires_at, ended_at FROM fencepost.lockouts
     WHERE root = {} ORDER BY version DESC LIMIT 1"""
+_WITH_KEYS = "SELECT {}, latest.* FROM (SELECT 1) AS always LEFT JOIN ({}) AS latest ON true"
 _ADD = """
     INSERT INTO fencepost.lockouts (root, command_id, version, starts_at, expires_at, ended_at)
     VALUES (%s, %s, %s, %s, %s, %s)"""
@@ -50,6 +52,17 @@ def read_latest(meter: Meter) -> Statement:
 
 def latest(found: Result) -> Lockout | None:
     return Lockout(*found.row) if found.row else None
+
+
+def current(database: Database, meter: Meter) -> Lockout | None:
+    """With no lock held, only one snapshot for both shows that the ring could have found the row."""
+    keys, lockout = meter.history.recorded(), read_latest(meter)
+    params = [*(keys.params or ()), *(lockout.params or ())]
+    (found,) = database.read(Statement(_WITH_KEYS.format(keys.sql, lockout.sql), params))
+    recorded, version, *times = found.rows[0]
+    if meter.history.fit(recorded) is None:
+        raise Unavailable("the counter keys omit, replace or predate a key that has been used")
+    return Lockout(version, *times) if version else None
 
 
 def add(root: bytes, command_id: str, lockout: Lockout) -> list[Statement]:

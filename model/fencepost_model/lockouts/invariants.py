@@ -28,8 +28,9 @@ def nothing_commits_under_a_lockout(tables: Tables, before: State, after: State)
     """The state holds no clock, but a lockout that outlasts the lease was surely in force at the commit."""
     for command in after.outbox.keys() - before.outbox.keys():
         row = after.commands[command]
-        lockout = tables.current(Target(row.scope.tenant, row.scope.operation, row.scope.user or ""))
-        if PARTICIPANT in row.plan and lockout and lockout.in_force(row.lease_end - 1):
+        target = Target(row.scope.tenant, row.scope.operation, row.scope.user or "")
+        lockout, charge = tables.current(target), after.tables[PARTICIPANT].charges.get(command)
+        if charge and target.subject in charge.snapshots and lockout and lockout.in_force(row.lease_end - 1):
             yield "LCK-03"
 
 

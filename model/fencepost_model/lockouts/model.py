@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from frozendict import frozendict
 
+from fencepost_model import keys
 from fencepost_model.commands import transitions
 from fencepost_model.commands.model import INVALID, Steps
 from fencepost_model.commands.participant import Stop
 from fencepost_model.commands.state import Job, State
 from fencepost_model.commands.transitions import FORBIDDEN, Outcome
 from fencepost_model.commands.witness import Witness
-from fencepost_model.core import Answer, Ask, Call, Ok, Step
+from fencepost_model.core import UNAVAILABLE, Answer, Ask, Call, Ok, Step
 from fencepost_model.counters import store
 from fencepost_model.counters.model import COUNTING, Counters
 from fencepost_model.counters.state import configured
@@ -32,6 +33,13 @@ class Lockouts(Counters):
         return Step(
             CHANGING.holding(state, replace(tables, epochs=tables.epochs.set(actor, epoch))), Ok(epoch)
         )
+
+    def on_current_lockout(self, state: State, now: int, call: Call) -> Steps:
+        target, ring = Target(**call.args), keys.ring(state.settings_of(call.actor)["counters"]["keys"])
+        if COUNTING.tables(state).store.misfit(target.subject.owner, ring):
+            return Step(state, UNAVAILABLE, ("LCK-26",))
+        latest = CHANGING.tables(state).current(target)
+        return Step(state, Ok(latest.snapshot if latest else None), ("LCK-25",))
 
     def kept_windows(self, state: State) -> Collection[store.Counter]:
         return {target.subject for target in CHANGING.tables(state).histories}

@@ -93,7 +93,7 @@ class Enforcing(Participant[None]):
     def check(self, state: State, now: int, job: Job) -> Go | Stop:
         target = Target(job.scope.tenant, job.scope.operation, job.scope.user or "")
         lockout = CHANGING.tables(state).current(target)
-        if not lockout:
+        if not lockout or not lockouts.lockable(target.operation, configured(job.settings)):
             return Go(state)
         if not lockout.in_force(now):
             return Go(state, ("LCK-02",))

@@ -8,10 +8,13 @@ from psycopg_pool import ConnectionPool
 
 from fencepost_impl.commands import Aborted, Committed, Coordinator, Pending
 from fencepost_impl.counters import CredentialPolicy, prune_windows, retire_key
+from fencepost_impl.errors import Unavailable
+from fencepost_impl.keys import KeyRing
 from fencepost_impl.lockouts import Change, CountersWithLockouts, Lockouts, raise_epoch
 from fencepost_impl.transaction import Database
 from tests.impl.command_app import (
     KEYS,
+    NEW,
     PASSWORD_CHANGE,
     ROTATED,
     App,
@@ -68,6 +71,16 @@ def test_a_lockout_holds_one_user_through_rotation_and_new_windows_until_it_is_e
     assert attempt(app, keys=ROTATED) == DONE
     assert [rotated.current("acme", PASSWORD_CHANGE, user) for user in ("ada", "bob")] == [ended, None]
     assert rotated.change(first) == rotated.recover(first) == Committed(started)
+
+
+def test_a_wrong_ring_does_not_read_as_no_lockout(app):
+    assert executor(app).current("acme", PASSWORD_CHANGE, "ada") is None
+    started = executor(app).change(start()).result
+    for wrong in (KeyRing({1: NEW}), KeyRing({2: NEW})):
+        with pytest.raises(Unavailable, match="counter keys"):
+            executor(app, wrong).current("acme", PASSWORD_CHANGE, "ada")
+    for ring in (ROTATED, KEYS):  # reading records no key
+        assert executor(app, ring).current("acme", PASSWORD_CHANGE, "ada") == started
 
 
 def test_versions_are_compared_and_set(app):

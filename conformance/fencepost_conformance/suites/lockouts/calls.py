@@ -46,3 +46,7 @@ def recover_change(of: Json, disclosure: str = "allow") -> Request:
 
 def raise_epoch(actor: str = "root", tenant: str = "acme") -> Request:
     return Request("raise_epoch", {"tenant": tenant, "actor": actor})
+
+
+def current(user: str = "ann", operation: str = PASSWORD, tenant: str = "acme") -> Request:
+    return Request("current_lockout", {"tenant": tenant, "operation": operation, "user": user})

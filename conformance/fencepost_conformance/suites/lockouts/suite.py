@@ -9,7 +9,7 @@ from fencepost_conformance.suites.commands.suite import Script
 from fencepost_conformance.suites.commands.waits import Caller, Rows
 from fencepost_conformance.suites.counters.calls import PASSWORD, attempt, changed, keys
 from fencepost_conformance.suites.counters.suite import CountersSuite
-from fencepost_conformance.suites.lockouts import bounds, calls, scripts, tours
+from fencepost_conformance.suites.lockouts import bounds, calls, rotations, scripts, tours
 from fencepost_model.commands.state import State
 from fencepost_model.lockouts.model import Lockouts
 from fencepost_model.lockouts.participants import CHANGING
@@ -19,7 +19,7 @@ from fencepost_model.lockouts.state import Target
 class LockoutsSuite(CountersSuite):
     name = "lockouts"
     model = Lockouts()
-    optional = ("prune_windows", "retire_key")
+    optional = ("current_lockout", "prune_windows", "retire_key")
     examples = 25
     timely = "LCK-17"
     weights: ClassVar[dict[str, int]] = {
@@ -28,6 +28,7 @@ class LockoutsSuite(CountersSuite):
         "reserve": 2,
         "recover_change": 2,
         "raise_epoch": 1,
+        "current_lockout": 1,
         "configure": 1,
         "upkeep": 1,
     }
@@ -70,6 +71,9 @@ class LockoutsSuite(CountersSuite):
     def pick_raise_epoch(self, history: Run, pick: Pick) -> Request:
         return calls.raise_epoch()
 
+    def pick_current_lockout(self, history: Run, pick: Pick) -> Request:
+        return calls.current(pick(("ann", "bob")))
+
     def deadlines(self, state: State) -> Iterable[int]:
         yield from super().deadlines(state)
         yield from (history[-1].expires_us for history in CHANGING.tables(state).histories.values())
@@ -78,7 +82,7 @@ class LockoutsSuite(CountersSuite):
                 yield row.lease_end - state.settings["lease_us"] + calls.TTL
 
     def tours(self) -> Iterable[Script]:
-        return tours.TOURS
+        return [*tours.TOURS, *rotations.TOURS]
 
     def bounds(self) -> Sequence[Bounds[State]]:
         return bounds.BOUNDS
@@ -102,6 +106,8 @@ class LockoutsSuite(CountersSuite):
             history.call(0, calls.recover_change(change))
 
     def rows(self, caller: Caller) -> Rows | None:
+        if caller.op == "current_lockout":
+            return Rows(caller.args["tenant"])
         if caller.op == "raise_epoch":
             return Rows(caller.args["tenant"]).plus(("epoch", caller.args["tenant"], caller.args["actor"]))
         if change := caller.args.get("change"):

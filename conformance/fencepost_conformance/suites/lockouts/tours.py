@@ -7,7 +7,6 @@ from fencepost_conformance.suites.commands.calls import (
     execute,
     lockstep,
     queue,
-    reserve,
     ring,
     stall_at_commit,
     stall_in_effect,
@@ -19,8 +18,6 @@ from fencepost_conformance.suites.counters.calls import (
     attempt,
     configure,
     keys,
-    prune_windows,
-    retire_key,
 )
 from fencepost_conformance.suites.lockouts.calls import (
     BRIEF,
@@ -89,6 +86,16 @@ def other_profiles(history: Run) -> None:
         history.call(1, execute(attempt(n, operation=unlockable)))
 
 
+def reclassified(history: Run) -> None:
+    """Nobody could end this lockout, so it must not deny."""
+    admin(history)
+    history.call(0, change(start(1, operation="app.pin-change")))
+    history.call(1, configure(history, operations={"app.pin-change": "privileged"}))
+    as_privileged = attempt(1, operation="app.export")
+    history.call(1, execute(commands.rescoped(as_privileged, operation="app.pin-change")))
+    history.call(1, change(end(2, operation="app.pin-change")))
+
+
 def versions(history: Run) -> None:
     admin(history)
     history.call(0, change(end(0)))
@@ -117,48 +124,6 @@ def after_expiry(history: Run) -> None:
         history.call(0, change(start(n, 1, duration_us=1)))
     history.move_clock(began + WINDOW)
     history.call(0, change(end(4, 2)))
-
-
-def rotation(history: Run) -> None:
-    """A change finds the root under a newer key, and records that key."""
-    locked(history)
-    for n, ring_ in enumerate((keys(3), keys(3, 2)), 2):
-        history.call(1, configure(history, keys=ring_))
-        history.call(1, change(end(n)))
-    history.call(0, change(start(4, 2)))
-
-
-def retention(history: Run) -> None:
-    """Bob's lockout gets an alias under key 3. Ann's has none, and holds key 2 until it expires."""
-    began = history.now
-    locked(history)
-    history.call(0, change(start(2, user="bob")))
-    history.call(0, configure(history, keys=keys(3, 2)))
-    history.call(1, configure(history, keys=keys(3)))
-    history.call(0, change(end(3, user="bob")))
-    history.move_clock(began + WINDOW)
-    history.call(0, change(start(4, 2, user="bob")))
-    for ticks in (-1, 0):
-        history.move_clock(began + DURATION + ticks)
-        history.call(2, prune_windows())
-        history.call(2, retire_key())
-    history.call(1, execute(attempt(1, "bob")))
-    history.call(0, change(start(5)))
-    history.call(1, execute(attempt(2)))
-    history.call(2, prune_windows())
-
-
-def retiring_waits_for_the_window(history: Run) -> None:
-    """The lockout is over long before its window is."""
-    began = history.now
-    briefly_locked(history)
-    history.call(1, configure(history, keys=keys(3, 2)))
-    history.call(1, change(start(2, user="bob")))
-    history.move_clock(began + WINDOW - 1)
-    history.call(2, retire_key())
-    stall_at_commit(history, 1, reserve(attempt(1, "bob")))
-    queue(history, 2, retire_key())
-    history.move_clock(began + WINDOW)
 
 
 def policies(history: Run) -> None:
@@ -202,6 +167,20 @@ def epochs(history: Run) -> None:
     history.start(0, change(start(2)))
     history.advance(0, "ask")
     history.call(1, raise_epoch())
+
+
+def others_epochs(history: Run) -> None:
+    """Epochs that differ in tenant or actor alone, each raised while the others' changes are in flight."""
+    admins = (("root", "globex"), ("eve", "acme"), ("root", "acme"))
+    for times, each in enumerate(admins, 1):
+        for _ in range(times):
+            history.call(0, raise_epoch(*each))
+    for n, (actor, tenant) in enumerate(admins, 1):
+        stall_in_change(history, 0, start(n, actor=actor, tenant=tenant, user=f"user-{n}"))
+        for other in admins:
+            if other != (actor, tenant):
+                queue(history, 1, raise_epoch(*other))
+        history.finish(0)
 
 
 def slow_admission(history: Run) -> None:
@@ -283,14 +262,13 @@ TOURS = (
     shapes,
     enforcement,
     other_profiles,
+    reclassified,
     versions,
     two_ends,
     after_expiry,
-    rotation,
-    retention,
-    retiring_waits_for_the_window,
     policies,
     epochs,
+    others_epochs,
     epoch_raised_under_a_change,
     slow_admission,
     start_waits_for_work,

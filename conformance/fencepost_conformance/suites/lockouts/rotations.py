@@ -1,0 +1,149 @@
+"""Tours that read lockouts back while keys rotate and retire, and windows are pruned."""
+
+from functools import partial
+
+from fencepost_conformance.suites.commands.calls import (
+    Run,
+    execute,
+    queue,
+    reserve,
+    stall_at_commit,
+)
+from fencepost_conformance.suites.commands.suite import Script
+from fencepost_conformance.suites.counters.calls import (
+    WINDOW,
+    attempt,
+    configure,
+    keys,
+    policy,
+    prune_windows,
+    retire_key,
+    use,
+)
+from fencepost_conformance.suites.lockouts.calls import (
+    BRIEF,
+    DURATION,
+    change,
+    current,
+    end,
+    start,
+)
+from fencepost_conformance.suites.lockouts.scripts import (
+    admin,
+    briefly_locked,
+    locked,
+)
+
+
+def rotation(history: Run) -> None:
+    """A change finds the root under a newer key, and records that key."""
+    locked(history)
+    for n, ring_ in enumerate((keys(3), keys(3, 2)), 2):
+        history.call(1, configure(history, keys=ring_))
+        history.call(1, change(end(n)))
+    history.call(0, change(start(4, 2)))
+
+
+def retention(history: Run) -> None:
+    """Bob's lockout gets an alias under key 3. Ann's has none, and holds key 2 until it expires."""
+    began = history.now
+    locked(history)
+    history.call(0, change(start(2, user="bob")))
+    history.call(0, configure(history, keys=keys(3, 2)))
+    history.call(1, configure(history, keys=keys(3)))
+    history.call(0, change(end(3, user="bob")))
+    history.move_clock(began + WINDOW)
+    history.call(0, change(start(4, 2, user="bob")))
+    for ticks in (-1, 0):
+        history.move_clock(began + DURATION + ticks)
+        history.call(2, prune_windows())
+        history.call(2, retire_key())
+    history.call(1, execute(attempt(1, "bob")))
+    history.call(0, change(start(5)))
+    history.call(1, execute(attempt(2)))
+    history.call(2, prune_windows())
+
+
+def retiring_waits_for_the_window(history: Run) -> None:
+    """The lockout is over long before its window is."""
+    began = history.now
+    briefly_locked(history)
+    history.call(1, configure(history, keys=keys(3, 2)))
+    history.call(1, change(start(2, user="bob")))
+    history.move_clock(began + WINDOW - 1)
+    history.call(2, retire_key())
+    stall_at_commit(history, 1, reserve(attempt(1, "bob")))
+    queue(history, 2, retire_key())
+    history.move_clock(began + WINDOW)
+
+
+def readings(history: Run) -> None:
+    """Every stage, then those who differ in one name, then every way in which a ring can fit or not."""
+    history.call(1, current())
+    admin(history)
+    for each in (start(1), end(2), start(3, 2, duration_us=BRIEF)):
+        history.call(0, change(each))
+        history.call(1, current())
+    history.move_clock(history.now + BRIEF)
+    for request in (current(), current("bob"), current(operation="app.pin-change"), current(tenant="globex")):
+        history.call(1, request)
+    for ring_ in (keys(3), keys(2, name="swapped"), keys(2, 1), keys(3, 2), keys(2)):
+        history.call(1, configure(history, keys=ring_))
+        history.call(1, current())
+
+
+def growing_rings(history: Run) -> None:
+    """Under each size of ring, Ann's lockout gains a version, and Bob's is found by its first key alone."""
+    use(history, credential=policy(9))
+    locked(history)
+    history.call(0, change(start(2, user="bob")))
+    for version, newest in enumerate((3, 4, 5), 1):
+        history.call(0, configure(history, keys=keys(*range(newest, 1, -1))))
+        history.call(0, change((end if version % 2 else start)(2 + version, version)))
+        for n, who in enumerate(("ann", "cyd")):
+            history.call(0, execute(attempt(10 * version + n, who)))
+        if history.offers("current_lockout"):
+            for who in ("ann", "bob", "cyd"):
+                history.call(0, current(who))
+    history.call(0, execute(attempt(1, "bob")))
+
+
+def read_across_a_rotation(lead: int, history: Run) -> None:
+    """Rings from before and after it stall this far in. They may fail closed, but not miss the row."""
+    locked(history)
+    history.call(0, configure(history, keys=keys(3, 2)))
+    history.call(2, configure(history, keys=keys(3)))
+    for actor in (1, 2):
+        history.start(actor, current())
+        history.advance(actor, limit=lead)
+    history.call(0, execute(attempt(1)))
+    history.call(0, retire_key())
+
+
+def who_holds_a_key(history: Run) -> None:
+    """Only a lockout in force does: not one that was ended, nor one that is shorter and came later."""
+    began = history.now
+    admin(history)
+    for each in (start(1, duration_us=WINDOW + 1), start(2, user="bob"), end(3, user="bob")):
+        history.call(0, change(each))
+    history.call(0, execute(attempt(1, "cyd")))
+    history.call(0, change(start(4, user="dee", duration_us=1)))
+    history.call(0, configure(history, keys=keys(3, 2)))
+    history.call(0, change(start(5, user="eve")))
+    for ticks in (0, 1):
+        history.move_clock(began + WINDOW + ticks)
+        history.call(2, prune_windows())
+        history.call(2, retire_key())
+    for who in ("ann", "bob", "eve"):
+        history.call(0, current(who))
+
+
+TOURS: tuple[Script, ...] = (
+    rotation,
+    retention,
+    retiring_waits_for_the_window,
+    readings,
+    growing_rings,
+    *(partial(read_across_a_rotation, lead) for lead in (1, 2, 3)),
+    who_holds_a_key,
+)
