@@ -16,6 +16,8 @@ TOKEN_PARTICIPANT = "captcha_token"
 MAX_TOKEN_BYTES = 8192
 MAX_PROFILES = 32
 MAX_AGE_US = 5 * MINUTE
+MAX_SKEW_US = 30 * SECOND  # how far a provider's clock may run ahead of the database's
+TOKEN_LIFE_US = MAX_SKEW_US + MAX_AGE_US  # this long after its claim, every profile denies a token
 
 
 class Flow(Shape):

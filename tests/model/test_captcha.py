@@ -4,7 +4,7 @@ from fencepost_model.captcha.model import Captcha
 from fencepost_model.captcha.tokens import CLAIMING
 from fencepost_model.core import UNAVAILABLE, Error, Ok
 from fencepost_model.evidence.model import DENIED, REFUSED
-from fencepost_spec.captcha import ISSUE, MAX_AGE_US
+from fencepost_spec.captcha import ISSUE, MAX_SKEW_US, TOKEN_LIFE_US
 from fencepost_spec.commands import SECOND
 from fencepost_spec.evidence import INITIATION
 from tests.model.coordinator import aborted, committed, identity, ring, scope
@@ -49,7 +49,15 @@ def carrying(issued, flow=FLOW):
 
 
 @pytest.mark.parametrize(
-    "report", [{"solved": False}, {"solved_at_us": None}, {"origin": "x"}, {"action": None}, {"score": 0.49}]
+    "report",
+    [
+        {"solved": False},
+        {"solved_at_us": None},
+        {"origin": "x"},
+        {"action": None},
+        {"score": 0.49},
+        {"solved_at_us": MAX_SKEW_US + 1},
+    ],
 )
 def test_a_denied_token_can_be_tried_again(world, report):
     assert solve(world, **report) == DENIED
@@ -111,7 +119,7 @@ def test_counters_phone_evidence_and_captcha_are_spent_together_or_not_at_all(wo
 
 def test_a_pruned_token_is_too_old_to_win_again(world):
     solve(world)
-    for world.now, pruned in ((MAX_AGE_US - 1, []), (MAX_AGE_US, [identity(1)])):
+    for world.now, pruned in ((TOKEN_LIFE_US - 1, []), (TOKEN_LIFE_US, [identity(1)])):
         assert world.call("prune_tokens", keep_us=0, limit=9) == Ok(pruned)
     assert solve(world, 2) == DENIED
 
@@ -120,7 +128,7 @@ def test_a_key_retires_only_when_every_winner_has_a_newer_one(world):
     site = {"tenant": "t", "provider": "turnstile", "site": "s", "version": 1}
     solve(world)
     assert world.call("retire_token_key", **site) == Error("conflict")
-    world.now = MAX_AGE_US
+    world.now = TOKEN_LIFE_US
     world.configure(0, captcha=captcha(2, 1))
     solve(world, 2, "second", solved_at_us=world.now)
     assert world.call("retire_token_key", **site) == Error("in_use")

@@ -18,11 +18,11 @@ _LOCK_WINNER = """
     INSERT INTO fencepost.captcha_winners AS w (id) VALUES (%s)
     ON CONFLICT (id) DO UPDATE SET claimed_at = w.claimed_at"""
 _CLAIMED = "UPDATE fencepost.captcha_winners SET claimed_at = %s WHERE id = %s"
-_DROP_RETIRED = "DELETE FROM fencepost.captcha_tokens WHERE winner = %s AND site = %s AND key_version <= %s"
-# One statement creates or locks each tombstone in turn, and tells whose it is.
+# It locks no tombstone that exists, so pruning may delete them in any order and never deadlock with it.
 _CLAIM = """
-    INSERT INTO fencepost.captcha_tokens AS t (alias, key_version, winner, tenant, site) VALUES {}
-    ON CONFLICT (alias) DO UPDATE SET winner = t.winner RETURNING winner"""
+    INSERT INTO fencepost.captcha_tokens (alias, key_version, winner, tenant, site) VALUES {}
+    ON CONFLICT (alias) DO NOTHING"""
+_WON = "SELECT alias FROM fencepost.captcha_tokens WHERE winner = %s"
 
 
 def site_name(provider: str, site: str) -> str:
@@ -61,15 +61,13 @@ class Tokens(TokenVoter):
         params = [value for version, alias in aliases for value in (alias, version, id, tenant, site)]
         claim = Statement(_CLAIM.format(", ".join(["(%s, %s, %s, %s, %s)"] * len(aliases))), params)
 
-        (_, recorded, _, tombstones), now = yield [*history.lock(), Statement(_LOCK_WINNER, [id]), claim]
+        winner = Statement(_LOCK_WINNER, [id])  # which keeps its tombstones from being pruned
+        (_, recorded, _, _, won), now = yield [*history.lock(), winner, claim, Statement(_WON, [id])]
         fit = history.fit(recorded.value)
         if fit is None:
             raise Unavailable("the token keys omit, replace or predate a key that has been used")
-        if any(winner != id for (winner,) in tombstones.rows):
+        if any((alias,) not in won.rows for _, alias in aliases):
             raise Refused(Code.REFUSED)
-        writes = [*history.record(fit), Statement(_CLAIMED, [now, id])]
-        if self._keys.oldest.version <= fit.retired:  # which was not known when the tombstones were made
-            writes.append(Statement(_DROP_RETIRED, [id, site, fit.retired]))
-        return writes
+        return [*history.record(fit), Statement(_CLAIMED, [now, id])]
 
     take_over = reserve

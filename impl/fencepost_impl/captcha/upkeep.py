@@ -4,18 +4,16 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from fencepost_impl.captcha.tokens import RING, TokenVoter, site_name
-from fencepost_impl.counters.retention import Filed, retire
+from fencepost_impl.counters.retention import BATCH, Filed, retire
 from fencepost_impl.evidence.sweeps import Sweep
 from fencepost_impl.transaction import Database
 from fencepost_impl.upkeep import Retention, Upkeep
-from fencepost_spec.captcha import MAX_AGE_US
+from fencepost_spec.captcha import TOKEN_LIFE_US
 
 _PRUNE = Sweep(
     "captcha_winners",
     "claimed_at",
-    least=timedelta(microseconds=MAX_AGE_US),
-    # In the order that a claim takes them, which the cascade would not keep to.
-    also_lock="SELECT FROM fencepost.captcha_tokens WHERE winner = %s ORDER BY key_version FOR UPDATE",
+    least=timedelta(microseconds=TOKEN_LIFE_US),
     feature="captcha",
 )
 _AT_SITE = "tenant = %(tenant)s AND site = %(operation)s"
@@ -33,9 +31,14 @@ def prune_tokens(database: Database, keep: timedelta, limit: int = 100) -> list[
     return _PRUNE.run(database, limit, keep)
 
 
-def retire_token_key(database: Database, tenant: str, provider: str, site: str, version: int) -> None:
-    """Stop needing a site's oldest token key. From then on a ring may have it or not."""
-    retire(database, tenant, site_name(provider, site), version, RING, _TOMBSTONES)
+def retire_token_key(
+    database: Database, tenant: str, provider: str, site: str, version: int, batch: int = BATCH
+) -> None:
+    """Stop needing a site's oldest token key. From then on a ring may have it or not.
+
+    It reads `batch` winners at a time, and no claim waits for that.
+    """
+    retire(database, tenant, site_name(provider, site), version, RING, _TOMBSTONES, batch)
 
 
 def _sweep(database: Database, retention: Retention) -> Iterator[str]:

@@ -73,6 +73,10 @@ class Captcha(Issuer):
             raise self._denied("the score is missing or too low")
         if start >= report.solved_at_us + profile.max_age_us:
             raise self._denied("it was solved too long ago")
+        if report.solved_at_us > start + spec.MAX_SKEW_US:
+            raise self._denied(
+                "solved_at_us is in the future; check the clocks, and that it is in microseconds"
+            )
 
         ends = report.expires_at_us, start + profile.lifetime_us, report.solved_at_us + profile.max_age_us
         expiry = min(end for end in ends if end is not None)

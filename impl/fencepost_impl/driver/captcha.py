@@ -24,7 +24,7 @@ class Calls(evidence.Calls):
         return prune_tokens(self._actor.database, args["keep_us"] * MICROSECOND, args["limit"])
 
     def retire_token_key(self, args: Args) -> None:
-        retire_token_key(self._actor.database, **args)
+        retire_token_key(self._actor.database, **args, batch=self.RETIRE_BATCH)
 
     def _more_issuers(self, vault: Vault, settings: Args) -> Sequence[Captcha]:
         options, signals = settings["captcha"], settings["counters"].get("signals", {})

@@ -75,7 +75,7 @@ class Captcha(Evidence):
     participants = (COUNTING, Witness(), CLAIMING, USING_CAPTCHA, USING_PHONE, USING_GRANT, Issuing())
     sweeps = SWEEPS | {
         "prune_tokens": Sweep(
-            CLAIMING.winners, kept_for(captcha.MAX_AGE_US), CLAIMING.forget, "CAP-22", "CAP-22"
+            CLAIMING.winners, kept_for(captcha.TOKEN_LIFE_US), CLAIMING.forget, "CAP-22", "CAP-22"
         )
     }
 
@@ -107,14 +107,17 @@ class Captcha(Evidence):
         profile = passed.verifier
         if requirement := objection(profile, report):
             return Step(state, DENIED, (requirement,))
-        too_old = report["solved_at_us"] + profile.max_age_us
-        if too_old <= passed.expires_at - profile.lifetime_us:  # the start
+        start, too_old = passed.expires_at - profile.lifetime_us, report["solved_at_us"] + profile.max_age_us
+        if too_old <= start:
             return Step(state, DENIED, ("CAP-21",))
         passed = passed._replace(expires_at=earliest(passed.expires_at, report["expires_at_us"], too_old))
         claimed = token(Site(wanted.scope.tenant, profile.provider, profile.site), wanted.request.token)
         settings = state.settings_of(call.actor)
         job = issuing_job(wanted, passed, captcha.EVENT, settings, **{CLAIMING.name: claimed})
-        return Step(state, self.start_job(now, call, job))
+        believed = Step(state, self.start_job(now, call, job))
+        if report["solved_at_us"] - start > captcha.MAX_SKEW_US:
+            return [Step(state, DENIED, ("CAP-25",)), replace(believed, breaks="CAP-25")]
+        return believed
 
     def on_retire_token_key(self, state: State, now: int, call: Call) -> Steps:
         held, args = CLAIMING.tables(state), call.args

@@ -26,7 +26,12 @@ def test_a_denied_token_can_be_tried_again(app):
     assert app.asked == 0
     for name, values in {
         "solved": [False, None],
-        "solved_at_us": [None, app.clock.now - 300 * SECOND],
+        "solved_at_us": [
+            None,
+            app.clock.now - 300 * SECOND,
+            app.clock.now + 30 * SECOND + 1,
+            app.clock.now * 1000,
+        ],
         "hostname": ["example.com.", None],
         "origin": ["https://example.com"],
         "action": ["login"],
@@ -142,9 +147,9 @@ def test_captcha_phone_evidence_and_counters_go_together(app):
 
 
 def test_a_token_is_pruned_only_once_it_is_too_old_to_win(app):
-    app.captcha_report = {"solved_at_us": app.clock.now}
+    app.captcha_report = {"solved_at_us": app.clock.now + 30 * SECOND}  # as far ahead as is allowed
     record = app.issue_captcha()
-    app.wait(300 * SECOND - 1)
+    app.wait(330 * SECOND - 1)
     assert prune_tokens(app.database, timedelta(0)) == []
     with refused("refused"):
         app.issue_captcha()
@@ -158,6 +163,22 @@ def test_a_token_is_pruned_only_once_it_is_too_old_to_win(app):
         app.issue_captcha()
 
 
+@pytest.mark.parametrize("batch", [1, 2, 500])
+def test_retiring_finds_a_token_on_any_page(app, batch):
+    def retire():
+        retire_token_key(app.database, "acme", "turnstile", "site", 1, batch)
+
+    app.issue_captcha("old", id="ffffffff-ffff-4fff-8fff-ffffffffffff")
+    app.wait(330 * SECOND)
+    app.configure(token_keys=ROTATED)
+    for token in "abcd":
+        app.issue_captcha(token)
+    with refused("in_use"):
+        retire()
+    prune_tokens(app.database, timedelta(0))
+    retire()
+
+
 def test_a_key_retires_once_no_token_needs_it(app):
     def retire(version):
         retire_token_key(app.database, "acme", "turnstile", "site", version)
@@ -165,7 +186,7 @@ def test_a_key_retires_once_no_token_needs_it(app):
     app.issue_captcha("old")
     with refused("conflict"):
         retire(1)
-    app.wait(300 * SECOND)
+    app.wait(330 * SECOND)
     app.configure(token_keys=ROTATED)
     app.issue_captcha("both")
     with refused("in_use"):

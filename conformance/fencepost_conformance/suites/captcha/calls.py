@@ -15,7 +15,7 @@ from fencepost_spec.evidence import INITIATION, Kind
 TOKEN_SECRET = "solved-by-a-human"  # in every token
 MAX_AGE = 2 * LIFETIME
 MIN_SCORE = 0.5
-TOKEN_KEPT = captcha.MAX_AGE_US + calls.KEEP
+TOKEN_KEPT = captcha.TOKEN_LIFE_US + calls.KEEP
 
 PLACE = {"hostname": "example.com", "origin": None, "action": "login"}
 PROFILE: Json = {
