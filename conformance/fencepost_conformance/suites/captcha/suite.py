@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fencepost_conformance.api import START, Bounds, Pick, Request, Simulation, events
-from fencepost_conformance.suites.captcha import calls, scripts
+from fencepost_conformance.suites.captcha import calls, scripts, tokens
 from fencepost_conformance.suites.captcha.calls import BEFORE_RESET, LOGIN, keys
 from fencepost_conformance.suites.commands.calls import Json, Pair, Run
 from fencepost_conformance.suites.commands.suite import Script
@@ -73,18 +73,18 @@ class CaptchaSuite(EvidenceSuite):
         return {token: stage[state.commands[winner.command].state] for token, winner in winners.items()}
 
     def tours(self) -> Iterable[Script]:
-        return [*scripts.TOURS, *self.record_tours()]
+        return [*scripts.TOURS, *tokens.TOURS, *self.record_tours()]
 
     def openings(self) -> Sequence[Script]:
-        return [*scripts.OPENINGS, *self.for_sample(*records.OPENINGS)]
+        return [scripts.ready_to_reset, tokens.rotated, *self.for_sample(*records.OPENINGS)]
 
     def races(self) -> Iterable[Callable[[Run], Pair]]:
         return [
-            scripts.one_token_twice,
+            tokens.one_token_twice,
             *self.for_sample(records.two_consumers),
             scripts.two_resets,
-            scripts.pruning_and_claiming,
-            scripts.retiring_and_claiming,
+            tokens.pruning_and_claiming,
+            tokens.retiring_and_claiming,
         ]
 
     def secrets(self) -> Iterable[str]:
