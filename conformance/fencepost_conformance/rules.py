@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable
+from functools import lru_cache
 
 from fencepost_conformance import events
 from fencepost_conformance.errors import Violation
@@ -97,6 +98,7 @@ def check_secrets(secrets: Iterable[str], sent: bytes, logged: bytes) -> None:
                 )
 
 
+@lru_cache(maxsize=1024)
 def _spellings(secret: bytes) -> set[bytes]:
     found = {secret, secret.hex().encode(), secret.hex().upper().encode()}
     for offset in range(3):  # base64 depends on where in a group of three bytes the secret starts

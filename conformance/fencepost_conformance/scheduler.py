@@ -53,6 +53,7 @@ class Scheduler:
         self.skews = True  # new calls may get a wrong application time
         self._suite = suite
         self.admin = admin
+        self._cursor = admin.cursor()
         self._timeout = timeout
         self._loop = actors[0].loop
         self._histories = 0
@@ -263,7 +264,7 @@ class Scheduler:
             return [
                 Asked(actor.index, actor.call, question.name, question.args, actor.proxy.in_transaction())
             ]
-        fields = dict(actor.answer)
+        fields = dict(vars(actor.answer))
         call, detail = fields.pop("id"), fields.pop("detail", "")
         answered = Answered(
             actor.index, call, fields, detail, (*actor.proxy.trips,), actor.proxy.in_transaction()
@@ -360,7 +361,7 @@ class Scheduler:
 
     def _sample(self, busy: list[Channel]) -> dict[Channel, tuple[Channel, ...]]:
         ours = self._channels()  # autovacuum also takes locks, and lets go by itself
-        rows = self.admin.execute(_BLOCKERS, ([channel.pid for channel in busy],))
+        rows = self._cursor.execute(_BLOCKERS, ([channel.pid for channel in busy],), prepare=True)
         return {c: tuple(o for o in ours if o.pid in pids) for c, (pids,) in zip(busy, rows, strict=True)}
 
     def _note(self, waits: dict[Channel, tuple[Channel, ...]]) -> None:

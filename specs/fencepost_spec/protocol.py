@@ -61,11 +61,12 @@ class ReplyMessage(Message):
 
 
 _STRING_OR_INFINITY = re.compile(r'"(?:[^"\\]|\\.)*"|Infinity')
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 def encode(value: Any) -> str:
     """One line of ASCII JSON. Lone surrogates and numbers too large for a double survive it."""
-    text = json.dumps(value, separators=(",", ":"))
+    text = _ENCODER.encode(value)
     if "Infinity" not in text:
         return text
     return _STRING_OR_INFINITY.sub(lambda found: "1e400" if found[0] == "Infinity" else found[0], text)

@@ -9,7 +9,8 @@ from fencepost_conformance.errors import Violation
 from fencepost_conformance.notation import brief, contrast
 from fencepost_conformance.oracle.matching import Difference, as_json, differences, match
 from fencepost_conformance.oracle.mistakes import mistake_behind
-from fencepost_conformance.oracle.worlds import Excuse, Oracle, Position, World
+from fencepost_conformance.oracle.world import Position, World
+from fencepost_conformance.oracle.worlds import Excuse, Oracle
 from fencepost_model.core import Ask, Call
 
 _EXCUSES: dict[Excuse, str] = {"indefinite refusal": "GEN-03", "stale time": "", "process clock": "GEN-05"}

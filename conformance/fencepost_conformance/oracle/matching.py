@@ -11,6 +11,8 @@ from fencepost_model.core import Answer, Anything, Error, Ok, Symbol
 
 Bindings = frozendict[Symbol, str]
 
+_SCALARS = (str, int, bool, type(None))  # most leaves; testing for a Mapping first is slow
+
 
 class _Absent:
     def __repr__(self) -> str:
@@ -51,7 +53,7 @@ def _compare(
     if isinstance(expected, Mapping) and isinstance(actual, Mapping):
         for key in {**expected, **actual}:
             want, got = expected.get(key, ABSENT), actual.get(key, ABSENT)
-            if not (type(want) is str and want == got):  # most leaves; spare them a generator
+            if not (type(want) in _SCALARS and type(want) is type(got) and want == got):
                 yield from _compare(want, got, bound, (*path, key))
     elif (
         isinstance(expected, list | tuple)
@@ -89,6 +91,8 @@ def _double(number: float) -> float:
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """A plain JSON-shaped copy with each leaf changed."""
+    if type(value) in _SCALARS:
+        return change(value)
     if isinstance(value, Mapping):
         return {key: map_leaves(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, Literal, NamedTuple
+from typing import Any, Generic, Literal
 
 from frozendict import frozendict
 
@@ -13,8 +13,9 @@ from fencepost_conformance import events
 from fencepost_conformance.clock import START
 from fencepost_conformance.errors import Inconclusive, SetupError, Violation
 from fencepost_conformance.oracle.matching import Bindings, as_json, match, symbolic
+from fencepost_conformance.oracle.world import Position, Private, World
 from fencepost_conformance.simulation import steps_of
-from fencepost_model.core import UNAVAILABLE, Ask, Call, Error, Model, Ok, S, Step, Unknown, freeze
+from fencepost_model.core import UNAVAILABLE, Ask, Call, Error, Model, Ok, S, Step, freeze
 
 MAX_WORLDS = 20_000
 _NEXT_STATEMENT = 2**63  # as a `since`, later than any reading so far
@@ -23,30 +24,6 @@ _NEXT_STATEMENT = 2**63  # as a `since`, later than any reading so far
 Excuse = Literal["stale time", "process clock", "indefinite refusal", "mistake"]
 Note = tuple[Literal["exercised", "breaks", "takeover", "excused"], str]
 Notes = frozenset[Note]
-
-
-class Position(NamedTuple):
-    """How far an open call has got."""
-
-    at: Call | Ask | Ok | Error | Unknown
-    since: int  # its next clock reading is no earlier
-    because: tuple[str, ...] = ()
-    after_locks: str | None = None  # it has its answer by a reading that a lock wait would make stale
-
-
-class Private(NamedTuple):
-    """A step taken inside a caller's transaction."""
-
-    call: Call
-    now: int
-    then: Any
-
-
-class World(NamedTuple):
-    state: Any
-    open: frozendict[int, Position]  # a late commit goes under its call's negated id
-    bindings: Bindings
-    private: frozendict[int, tuple[Private, ...]]  # by actor
 
 
 @dataclass
@@ -73,9 +50,9 @@ class Oracle(Generic[S]):
         self.model = model
         self.now = START
         self.calls: dict[int, Progress] = {}
-        first = World(model.start(freeze(settings)), frozendict(), frozendict(), frozendict())
+        first = model.start(freeze(settings))
         try:
-            self.worlds: dict[World, Notes] = {first: frozenset()}
+            self.worlds: dict[World, Notes] = {World(first, {}, frozendict(), {}, hash(first)): frozenset()}
         except TypeError as error:
             raise SetupError(f"a model's states must be immutable and hashable ({error})") from None
         self._excuse = excuse
@@ -118,7 +95,7 @@ class Oracle(Generic[S]):
             case events.Happened():
                 self._start(events.Started(events.OUTSIDE, event.call, event.op, event.args))
                 self._keep(
-                    lambda w: _without(w, event.call) if isinstance(w.open[event.call].at, Ok) else None
+                    lambda w: w.moved(event.call, None) if isinstance(w.open[event.call].at, Ok) else None
                 )
             case events.Ran():
                 self._ran(event.statements)
@@ -161,8 +138,8 @@ class Oracle(Generic[S]):
             call = Call(event.call, event.actor, event.op, args[world.bindings], private=event.private)
             if event.op in ("commit", "rollback"):
                 call = replace(call, memo=world.private.get(event.actor, ()), private=False)
-                world = world._replace(private=_less(world.private, event.actor))
-            return world._replace(open=world.open.set(event.call, Position(call, self.now)))
+                world = world.privately(event.actor, None)
+            return world.moved(event.call, Position(call, self.now))
 
         self._keep(opened)
         self._explore([event.call])
@@ -189,14 +166,14 @@ class Oracle(Generic[S]):
         for statement in statements:
             self.calls[statement.call].stores.clear()
         for landed in (s.call for s in statements if s.late and not s.blocked_by):
-            self._keep(lambda world: _without(world, -landed))  # noqa: B023
+            self._keep(partial(World.moved, call=-landed, to=None))
 
     def _resumed(self, world: World, call: int) -> World:
         """What follows a command to another store reads the clock no earlier than the next statement."""
         position = world.open.get(call)
         if position is None or position.since != _NEXT_STATEMENT:
             return world
-        return world._replace(open=world.open.set(call, position._replace(since=self.now)))
+        return world.moved(call, position._replace(since=self.now))
 
     def _woke(self, call: int) -> None:
         """An answer settled before a lock wait has to be settled again after it."""
@@ -215,32 +192,29 @@ class Oracle(Generic[S]):
     def _fault(self, event: events.Faulted) -> None:
         self._hit(self.calls[event.call])
         if event.fault == "crash":
-            self._keep(
-                lambda w: _without(w, event.call)._replace(
-                    state=self.model.crashed(w.state, event.actor), private=_less(w.private, event.actor)
-                )
-            )
+            self._keep(lambda w: w.moved(event.call, None).privately(event.actor, None))
+            self._keep(lambda w: w.having(self.model.crashed(w.state, event.actor)))
             return
         if event.fault == "late_commit":
-            self._keep(lambda w: w._replace(open=w.open.set(-event.call, w.open[event.call])))
+            self._keep(lambda w: w.moved(-event.call, w.open[event.call]))
         self._explore([event.call])
 
     def _replied(self, world: World, event: events.Replied) -> World:
         ask = world.open[event.call].at
         assert isinstance(ask, Ask)
         call = replace(ask.then, reply=freeze(symbolic(event.reply, world.bindings)))
-        return world._replace(open=world.open.set(event.call, Position(call, self.now)))
+        return world.moved(event.call, Position(call, self.now))
 
     def _answered(self, world: World, event: events.Answered) -> World | None:
         at = world.open[event.call].at
         refused = event.failed or ("error" in event.answer and self.calls[event.call].commits > 0)
         indefinite = "unknown" in event.answer or (refused and self._excuse == "indefinite refusal")
         if indefinite and self.calls[event.call].faulted:
-            return _without(world, event.call)
+            return world.moved(event.call, None)
         if isinstance(at, Call | Ask):
             return None
-        bindings = match(as_json(at), event.answer, world.bindings)
-        return None if bindings is None else _without(world, event.call)._replace(bindings=bindings)
+        bound = world.binding(match(as_json(at), event.answer, world.bindings))
+        return bound and bound.moved(event.call, None)
 
     def _explore(self, keys: Sequence[int], commits: Iterable[int] = ()) -> None:
         """Add every world that these calls can reach now. Each commit point pays for one change of state."""
@@ -287,7 +261,7 @@ class Oracle(Generic[S]):
         for before, now, step in options:
             if step.store and (step.store not in progress.stores or now != self.now):
                 continue
-            if step.contended and len(world.open) == 1 and not _less(world.private, call.actor):
+            if step.contended and len(world.open) == 1 and world.private.keys() <= {call.actor}:
                 continue
             notes = _notes(step, call)
             if step.after_locks and progress.woke is not None and now < progress.woke:
@@ -308,9 +282,9 @@ class Oracle(Generic[S]):
             after = world
             if private and (changes or step.pinned):
                 steps = (*world.private.get(call.actor, ()), Private(call, now, step.then))
-                after = world._replace(private=world.private.set(call.actor, steps))
+                after = world.privately(call.actor, steps)
             elif changes:
-                after = world._replace(state=step.state)
+                after = world.having(step.state)
             if isinstance(step.then, Call) and step.store and progress.elsewhere:
                 moved = Position(step.then, _NEXT_STATEMENT)
             elif isinstance(step.then, Call):
@@ -318,7 +292,7 @@ class Oracle(Generic[S]):
             else:
                 settled = step.after_locks if not paid and not isinstance(step.then, Ask) else None
                 moved = Position(step.then, 0, step.because, settled)
-            yield after._replace(open=world.open.set(key, moved)), paid, notes
+            yield after.moved(key, moved), paid, notes
 
     def _readings(self, progress: Progress, position: Position) -> list[int]:
         readings = [now for now in progress.readings if now >= position.since]
@@ -362,18 +336,9 @@ def _asked(world: World, event: events.Asked) -> World | None:
     at = world.open[event.call].at
     if not isinstance(at, Ask) or at.name != event.name:
         return None
-    bindings = match(at.args, event.args, world.bindings)
-    return None if bindings is None else world._replace(bindings=bindings)
+    return world.binding(match(at.args, event.args, world.bindings))
 
 
 def _spend(commits: tuple[int, ...], call: int) -> tuple[int, ...]:
     index = commits.index(call)
     return commits[:index] + commits[index + 1 :]
-
-
-def _less(mapping: frozendict[int, Any], key: int) -> frozendict[int, Any]:
-    return mapping.delete(key) if key in mapping else mapping
-
-
-def _without(world: World, call: int) -> World:
-    return world._replace(open=_less(world.open, call))
