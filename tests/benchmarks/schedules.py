@@ -3,12 +3,15 @@
 Two sessions each do BEGIN, SELECT FOR UPDATE, UPDATE and COMMIT on one row, in all 24 possible orders.
 """
 
+import shlex
 import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 from fencepost_conformance import events
+from fencepost_conformance.driver import DriverCommand
 from fencepost_conformance.rig import rig
 from fencepost_conformance.search.exhaustive import interleavings
 from fencepost_conformance.search.runner import Runner
@@ -22,6 +25,7 @@ STEPS = [
     "UPDATE tally SET count = count + 1 WHERE key = 'a'",
     "COMMIT",
 ]
+PIPELINED = DriverCommand(shlex.join([sys.executable, str(Path(__file__).with_name("pipelined_driver.py"))]))
 
 
 class TwoAdds(TallySuite):
@@ -67,14 +71,16 @@ def rows(effort):
             database.execute(
                 "CREATE TABLE tally (key text PRIMARY KEY, count int); INSERT INTO tally VALUES ('a', 0)"
             )
-        with rig(TwoAdds(), server, driver("lean")) as scheduler:
-            runner = Runner(TwoAdds(), scheduler)
-            _, orders = ours(runner, 1)
-            assert len(orders) == 24
-            mine, testers, frontruns = effort.medians(
-                lambda: ours(runner, rounds)[0],
+        with rig(TwoAdds(), server, PIPELINED) as one, rig(TwoAdds(), server, driver("lean")) as other:
+            runners = Runner(TwoAdds(), one), Runner(TwoAdds(), other)
+            orders, same = (ours(runner, 1)[1] for runner in runners)
+            assert len(orders) == 24 and orders == same
+            mine, stepwise, testers, frontruns = effort.medians(
+                lambda: ours(runners[0], rounds)[0],
+                lambda: ours(runners[1], rounds)[0],
                 partial(isolationtester, dsn, orders, rounds),
                 partial(frontrun, dsn, effort.of(60, least=4)),
             )
-    yield Row("Schedules/s, oracle on", mine, "isolationtester", testers, least=5)
-    yield Row("Schedules/s, oracle on", mine, "frontrun", frontruns)
+    yield Row("Schedules/s, a pipelining driver", mine, "isolationtester", testers, least=5)
+    yield Row("Schedules/s, a trip per statement", stepwise, "isolationtester", testers, least=3)
+    yield Row("Schedules/s, a trip per statement", stepwise, "frontrun", frontruns)

@@ -8,7 +8,6 @@ import pytest
 from fencepost_conformance import bugs, events, suites
 from fencepost_conformance.driver import DriverCommand
 from fencepost_conformance.rig import rig
-from fencepost_conformance.search import work
 from fencepost_conformance.search.runner import Found, Runner
 from fencepost_conformance.suite import Request
 from fencepost_conformance.suites.issuance import calls, samples, scripts
@@ -25,7 +24,7 @@ def play(name, server, *tours, driver=None):
         runner = Runner(suite, scheduler)
         runner.progress = played.append
         for tour in tours:
-            work.run_script(runner, tour)
+            runner.script(tour)
     return runner.totals, played[-1].events
 
 

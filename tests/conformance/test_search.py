@@ -187,8 +187,9 @@ def test_saved_counterexamples_run_first(server, tmp_path):
 
 def test_the_search_goes_on_past_a_known_failure(server, tmp_path):
     (known := tmp_path / "known.txt").write_bytes(b"\xef\xbb\xbf# ours\r\n\r\n tal-03 # until May\r\n")
-    result = run(server, tmp_path, "stale", "minimal", known_failures=known)
+    result = run(server, tmp_path, "stale", "minimal", known_failures=known, exhaustive=True)
     assert (result.verdict, list(result.known)) == ("pass", ["TAL-03"])
+    assert (result.totals.pairs, result.totals.cut_short) == ({}, ["1. add and add"])
     (found,) = run(server, tmp_path, "stale", "minimal", "unlocked", known_failures=known).counterexamples
     assert found.requirement.id == "GEN-01"
 

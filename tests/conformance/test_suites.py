@@ -37,6 +37,6 @@ def test_a_planted_bug_is_caught_named_and_replayed(bug, server, tmp_path):
         assert found.requirement.id in bug.breaks
         (saved,) = trace.load(found.path)
         with rig(suite, server, driver) as scheduler:
-            for _ in range(100 if bug.suite == "issuance" else 3):  # the rest would take CI too long
+            for _ in range(100):
                 again = replay.schedule_on_driver(Runner(suite, scheduler, strict=True), saved)
                 assert again.violation.requirement == found.requirement.id

@@ -36,6 +36,7 @@ def _suite(result: Result) -> dict[str, Any]:
             "broken_shoulds": sorted(totals.broken),
         },
         "complete_pairs": totals.pairs,
+        "incomplete_pairs": totals.cut_short,
         "known_failures": {name: str(found.path) for name, found in result.known.items()},
         "unsupported_calls": result.unsupported,
         "counterexamples": [str(found.path) for found in result.counterexamples],

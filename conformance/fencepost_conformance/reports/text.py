@@ -135,6 +135,7 @@ def summary(result: Result) -> str:
             f"{name} ({(everything() | result.requirements)[name].title})" for name in totals.broken
         },
         "known failures": {f"{name} ({found.path})" for name, found in result.known.items()},
+        "pairs not explored completely": set(totals.cut_short),
         "optional calls not supported": set(result.unsupported),
     }
     lines += [_paragraph(", ".join(sorted(names)), f"{label}: ") for label, names in lists.items() if names]

@@ -113,17 +113,21 @@ def interleavings(runner: Runner, race: races.Race, reduce: bool = True) -> Iter
     """Run each schedule and yield its history. Unreduced, that is every order of statements."""
     labels: Labels | None = None
     start: list[Step] | None = []
+    runs: list[_Run] = []
+
+    def script(history: History[Any]) -> None:
+        nonlocal labels
+        for actor, request in enumerate(race(history)):
+            history.start(actor, request)
+        if reduce:  # only now does the schema surely exist
+            labels = labels or Labels(runner.scheduler.admin)
+        runs.append(_Run(history, labels))
+        runs[-1].play(start or [])
+
     while start is not None:
-        steps: list[Step] = []
-        with runner.history() as history:
-            for actor, request in enumerate(race(history)):
-                history.start(actor, request)
-            if reduce:  # only now does the schema surely exist
-                labels = labels or Labels(runner.scheduler.admin)
-            run = _Run(history, labels)
-            steps = run.steps
-            run.play(start)
-        yield history
+        runs.clear()
+        yield runner.script(script)
+        steps = runs[-1].steps if runs else []
         if reduce:
             mark_reversals(steps)
         else:
@@ -134,15 +138,16 @@ def interleavings(runner: Runner, race: races.Race, reduce: bool = True) -> Iter
 
 def complete(runner: Runner, pair: list[races.Side]) -> None:
     totals = runner.totals
-    before = (totals.void, len(totals.undecided), totals.tolerated)
+    before = (len(totals.undecided), totals.tolerated)
     schedules = sum(1 for _ in interleavings(runner, pair[0].race))
     for side in pair:
         duels = [races.faulted(fault, n) for n in range(side.shape.commits) for fault in events.FAULTS]
-        duels += [
-            Duel(0, n, None, clock) for n in range(side.shape.statements) for clock in ("before", "during")
-        ]
+        for clock in () if runner.suite.timeless else ("before", "during"):
+            duels += [Duel(0, n, None, clock) for n in range(side.shape.statements)]
         for duel in duels:
             races.duel(runner, side, duel, Pick())
         schedules += len(duels)
-    if before == (totals.void, len(totals.undecided), totals.tolerated):
+    if before == (len(totals.undecided), totals.tolerated):
         totals.pairs[races.name(pair)] = schedules
+    else:
+        totals.cut_short.append(races.name(pair))

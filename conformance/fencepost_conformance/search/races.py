@@ -83,7 +83,7 @@ def faulted(fault: events.FaultName, commits: int) -> Duel:
 
 
 def duel(runner: Runner, side: Side, schedule: Duel, pick: Pick) -> None:
-    with runner.history() as history:
+    def script(history: History[Any]) -> None:
         requests = side.race(history)
         other = 1 - side.actor
 
@@ -93,6 +93,8 @@ def duel(runner: Runner, side: Side, schedule: Duel, pick: Pick) -> None:
 
         history.start(side.actor, requests[side.actor])
         schedule.play(history, side.actor, second, pick)
+
+    runner.script(script)
 
 
 def certain(all_sides: list[Side], timeless: bool) -> list[tuple[Side, Duel]]:

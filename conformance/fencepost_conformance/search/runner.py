@@ -16,6 +16,8 @@ from fencepost_conformance.suite import Pick, Suite
 
 ILL_ADVISED = "the driver did what this SHOULD advises against"
 
+_TRIES = 5
+
 Plan = list[trace.Move | Drawn]
 
 
@@ -29,6 +31,7 @@ class Totals:
     void: int = 0
     tolerated: int = 0  # histories that ended in a known failure
     pairs: dict[str, int] = field(default_factory=dict)  # explored completely, with their schedules
+    cut_short: list[str] = field(default_factory=list)  # pairs in which some history did not reach its end
     faults: Counter[str] = field(default_factory=Counter)
     exercised: set[str] = field(default_factory=set)
     broken: set[str] = field(default_factory=set)  # SHOULDs
@@ -110,6 +113,18 @@ class Runner:
         else:
             self.totals.add(history)
         self.progress(history)
+
+    def script(self, script: Callable[[History[Any]], object]) -> History[Any]:
+        """A void history shows nothing, and coverage rests on this one, so it is run again."""
+        for _ in range(_TRIES):
+            void = self.totals.void
+            with self.history() as history:
+                script(history)
+            if self.totals.void == void:
+                break
+        else:
+            self.totals.undecided.append(f"a real timer cut a scripted history short {_TRIES} times")
+        return history
 
     def attempt(self, settings: Mapping[str, Any] | None, plan: Plan) -> Found | None:
         try:

@@ -5,10 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any
 
 from fencepost_conformance import replay, trace
-from fencepost_conformance.history import History
 from fencepost_conformance.search import exhaustive, machine, races
 from fencepost_conformance.search.runner import Runner
 from fencepost_conformance.settings import Settings
@@ -16,7 +14,6 @@ from fencepost_conformance.suite import Pick
 
 Item = Callable[[], object]  # raises Found
 
-_TRIES = 5
 _BATCH = 50  # random histories per run of Hypothesis, whose memory grows with every example
 
 
@@ -36,7 +33,7 @@ def everything(runner: Runner, settings: Settings, share: tuple[int, int] = (0, 
         yield from _regressions(runner, settings)
     # Tours go first, since a bug that needs no race is named best without one.
     for tour in islice(runner.suite.tours(), share[0], None, share[1]):
-        yield partial(run_script, runner, tour)
+        yield partial(runner.script, tour)
     sides: list[races.Side] = []
     yield from _probes(runner, sides)
     yield from islice(_counted(runner, settings, sides), share[0], None, share[1])
@@ -91,14 +88,3 @@ def _batch(
         else:
             yield partial(races.duel, runner, *races.sampled(sides, rng))
     yield partial(machine.run, runner, rng.getrandbits(64), size, settings.free_running)
-
-
-def run_script(runner: Runner, script: Callable[[History[Any]], object]) -> None:
-    """A void history shows nothing, and coverage rests on this one, so it is run again."""
-    for _ in range(_TRIES):
-        void = runner.totals.void
-        with runner.history() as history:
-            script(history)
-        if runner.totals.void == void:
-            return
-    runner.totals.undecided.append(f"a real timer cut a scripted history short {_TRIES} times")
