@@ -149,11 +149,11 @@ def lockout(id, user):
     return Change(**names, action="start", expected_version=0, duration_us=HOUR.seconds * 10**6)
 
 
-def phone_request(id, number):
+def phone_request(id, number, operation=INITIATION):
     """The scope and the request. The scope's flow names what is limited, as in `captcha_request`."""
     phone = f"+1{number:010}"
     context = {"phone": phone, "preauth": "preauth", "network": NETWORK, "device": phone}
-    return a_scope(id, evidence.ISSUE, flow=f"phone-{number}"), {"operation": INITIATION, "context": context}
+    return a_scope(id, evidence.ISSUE, flow=f"phone-{number}"), {"operation": operation, "context": context}
 
 
 def captcha_request(id, number):

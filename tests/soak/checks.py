@@ -39,7 +39,7 @@ def missing_outcomes(notes):
     outcomes = {
         **{
             f"a committed {kind}": kind in committed
-            for kind in ("order", "counted", "phone_reset", "captcha")
+            for kind in ("order", "counted", "phone_reset", "completion", "captcha")
         },
         **{f"a note of {what}": notes[what] for what in ("published", "deferred", "locked", "event")},
         "a counter's denial": "counted" in denied,
@@ -85,7 +85,9 @@ def _doubled(found):
     yield from (
         f"the acknowledged publication of {id}" for id in _over(1, (id for id, _ in notes["published"]))
     )
-    spent = (subject for _, subject, *_ in found.effects if subject.startswith(("phone-", "token-")))
+    spent = (
+        subject for _, subject, *_ in found.effects if subject.startswith(("phone-", "grant-", "token-"))
+    )
     yield from (f"the use of {id}" for id in _over(1, spent))
     yield from (f"the winner of {token}" for token in _over(1, _flows(found, captcha.ISSUE)))
     locked = (s["user"] for s in found.audited.values() if s["operation"].endswith("start-lockout"))

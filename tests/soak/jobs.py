@@ -9,9 +9,9 @@ from datetime import timedelta
 import psycopg
 
 from fencepost_impl import upkeep
-from fencepost_impl.commands import Aborted, Committed, drain
+from fencepost_impl.commands import Aborted, Command, Committed, drain
 from fencepost_impl.errors import Unavailable
-from fencepost_impl.evidence import Issued
+from fencepost_impl.evidence import COMPLETION, Issued
 from fencepost_impl.issuance import TransactionalIssuanceRecoveryStore
 from tests import whole_app as whole
 from tests.impl.issuance.samples import an_input, lifecycle
@@ -27,7 +27,7 @@ def _id(kind, n):
 class Jobs:
     """`note(what, id, value)` must have made a record that outlives this process by the time it returns."""
 
-    KINDS = ("issue", "turn", "order", "counted", "lockout", "phone", "captcha", "login", "sweep")
+    KINDS = ("issue", "turn", "order", "counted", "lockout", "phone", "reset", "captcha", "login", "sweep")
 
     def __init__(self, app, note):
         self._app, self._note = app, note
@@ -67,6 +67,25 @@ class Jobs:
 
     def phone(self, n):
         self._spend("phone_reset", n, *whole.phone_request(_id("phone", n // 2), n // 2 // (LIMIT + 1)))
+
+    def reset(self, n):
+        """Two completions, each with clean evidence of its own, present the grant of one initiation."""
+        app, number = self._app, 10**9 + n // 2
+        asked = whole.phone_request(_id("asking", number), number)
+        if not isinstance(clean := app.evidence.issue(*asked), Issued):
+            return
+        initiation = app.consumer(_id("initiation", number), "phone_reset", *asked, clean)
+        self._execute(initiation, f"initiation-{number}")
+        grant = app.evidence.disclose(initiation.scope)
+        scope, request = whole.phone_request(_id("asking-again", n), number, COMPLETION)
+        if isinstance(grant, Issued) and isinstance(clean := app.evidence.issue(scope, request), Issued):
+            completion = app.consumer(_id("completion", n), "phone_reset", scope, request, clean)
+            context = {"phone": request["context"]["phone"]}
+            claim = app.evidence.precheck(completion.scope, "reset_grant", grant.reference, context)
+            granted = {"reset_grant": {"claim": claim, "context": context, "code": grant.code}}
+            self._execute(
+                Command(scope=completion.scope, inputs={**completion.inputs, **granted}), f"grant-{number}"
+            )
 
     def captcha(self, n):
         self._spend("captcha", n, *whole.captcha_request(_id("token", n // 2), n // 4))
