@@ -32,6 +32,8 @@ BOUND_COLUMNS = (
     "seal",
 )
 
+ATTEMPT_DAMAGE = ("attempt", "attempt.fingerprint", "attempt.snapshots", "attempt.row")
+
 Phone = Annotated[str, Field(strict=True, pattern=r"^\+[1-9][0-9]{6,14}$")]
 Text = Annotated[str, Field(strict=True, min_length=1, max_length=8192)]
 
@@ -55,6 +57,13 @@ class State(StrEnum):
 
 TERMINAL = frozenset(State) - {State.ISSUED, State.RESERVED}
 REQUIRED_INPUTS = {INITIATION: (Kind.PHONE_RESET,), COMPLETION: (Kind.PHONE_RESET, Kind.RESET_GRANT)}
+
+
+class RingName(StrEnum):
+    """The evidence keys and the response keys, as the settings name them."""
+
+    KEYS = "keys"
+    RESPONSE_KEYS = "response_keys"
 
 
 class Code(StrEnum):

@@ -124,6 +124,7 @@ def one_use(app, timed, n):
     for prune in (evidence.prune_records, evidence.prune_attempts, captcha.prune_tokens):
         assert len(timed(prune, database, MONTH, BATCH)) == BATCH
     assert timed(evidence.record_keys, database) == ([1], [1])
+    timed(evidence.retire_record_key, database, "keys", n + 2)
     counters.record_keys(database, ROTATED, f"tenant-{n}", "captcha:turnstile:site", ring="captcha")
     timed(captcha.retire_token_key, database, f"tenant-{n}", "turnstile", "site", 1)
 

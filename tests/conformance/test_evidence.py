@@ -7,12 +7,12 @@ from fencepost_conformance.driver import DriverCommand
 from fencepost_conformance.explore import Explorer
 from fencepost_conformance.rig import rig
 from fencepost_conformance.search.runner import Runner
-from fencepost_conformance.suites.evidence import damage
+from fencepost_conformance.suites.evidence import damage, resets
 from fencepost_model.captcha.tokens import Claiming
 from fencepost_model.commands.participant import Go
 from fencepost_model.evidence.using import Using
 from fencepost_spec.commands import Vote
-from fencepost_spec.evidence import BOUND_COLUMNS
+from fencepost_spec.evidence import ATTEMPT_DAMAGE, BOUND_COLUMNS
 
 
 @pytest.mark.parametrize("name", ["evidence", "captcha"])
@@ -28,6 +28,13 @@ def test_every_column_really_is_altered_and_swapped(name, server):
                 if isinstance(e, events.Started) and e.op == "damage" and answers[e.call] == {"ok": True}:
                     done.add((*e.args["columns"], bool(e.args["swap"])))
     assert done >= {(column, swap) for column in (*BOUND_COLUMNS, "response") for swap in (False, True)}
+
+
+def test_every_part_of_an_attempt_really_is_damaged(server):
+    suite = suites.load("evidence")
+    with rig(suite, server, DriverCommand()) as scheduler, Runner(suite, scheduler).history() as history:
+        resets.damaged_attempt(history)
+    assert list(history.state.audit.values()).count("denied") == len(ATTEMPT_DAMAGE)
 
 
 def flaws(name, nth):

@@ -218,3 +218,17 @@ def test_the_invariants_reject_lost_rows_and_early_erasure(world):
     assert {"EVI-16", "EVI-17"} <= set(
         world.model.broken(state, changed(state, attempts=held.attempts.delete(identity(1))))
     )
+
+
+@pytest.mark.parametrize("name", ["keys", "response_keys"])
+def test_a_retirement_and_a_stalled_issuer_exclude_each_other(world, name):
+    world.run(world.issuing(), {"phone": CLEAN | {"clean": False}})
+    world.configure(0, evidence=evidence(**{name: ring(2, 1)}))
+    stalled = world.run(world.issuing(), {"phone": CLEAN}, until="commit")
+    assert world.call("retire_record_key", 1, ring=name, version=2) == Ok()
+    assert world.run(stalled) == aborted("failed")
+    assert world.issue(2) == UNAVAILABLE
+
+    world.issue(3, actor=1)
+    assert world.call("retire_record_key", ring=name, version=1) == Error("in_use")
+    assert "EVI-58" in world.model.broken(world.state, changed(world.state, retired=frozenset({(name, 1)})))

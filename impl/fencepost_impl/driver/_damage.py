@@ -19,7 +19,13 @@ _ALTERED = {
     "issued_at": f"issued_at - {_TICK}",
 }
 _LOCK = "SELECT FROM fencepost.evidence WHERE id = ANY(%s::text[]) FOR UPDATE"
-_ALTER_ATTEMPT = f"UPDATE fencepost.phone_attempts SET charged_at = charged_at + {_TICK} WHERE id = %s"
+_SET = "UPDATE fencepost.phone_attempts SET"
+_OF_ATTEMPT = {
+    "attempt": f"{_SET} charged_at = charged_at + {_TICK}",
+    "attempt.fingerprint": f"{_SET} fingerprint = sha256(fingerprint)",
+    "attempt.snapshots": f"""{_SET} snapshots = regexp_replace(snapshots, '"[0-9]+"', '"0"', 'g')""",
+    "attempt.row": "DELETE FROM fencepost.phone_attempts",
+}
 _SWAP = """
     UPDATE fencepost.evidence AS one SET {} FROM fencepost.evidence AS other
     WHERE (one.id, other.id) IN ((%(id)s, %(swap)s), (%(swap)s, %(id)s))"""
@@ -28,8 +34,10 @@ _SWAP = """
 def damage(database: Database, id: str, columns: Sequence[str], swap: str | None) -> bool:
     """Alter these columns of a record, or exchange them with another's. Gives whether it was done."""
     ids = sorted({id, swap or id})
-    changes = {name: _ALTERED[name] for name in columns if name != "attempt"}
-    writes = [Statement(_ALTER_ATTEMPT, [id])] if "attempt" in columns else []
+    changes = {name: _ALTERED[name] for name in columns if name not in _OF_ATTEMPT}
+    writes = [
+        Statement(f"{_OF_ATTEMPT[name]} WHERE id = %s", [id]) for name in columns if name in _OF_ATTEMPT
+    ]
     if changes and swap:
         assignments = ", ".join(f"{name} = other.{name}" for name in changes)
         writes.append(Statement(_SWAP.format(assignments), {"id": id, "swap": swap}))

@@ -13,6 +13,7 @@ _RECORDS = (
     "prune_records",
     "prune_attempts",
     "record_keys",
+    "retire_record_key",
 )
 
 OPTIONAL = {

@@ -24,6 +24,7 @@ from fencepost_impl.evidence import (
     prune_attempts,
     prune_records,
     record_keys,
+    retire_record_key,
     revoke,
 )
 from fencepost_impl.evidence.issuer import Issuer
@@ -98,6 +99,9 @@ class Calls(counters.Calls):
 
     def record_keys(self, args: Args) -> Args:
         return record_keys(self._actor.database)._asdict()
+
+    def retire_record_key(self, args: Args) -> None:
+        retire_record_key(self._actor.database, args["ring"], args["version"])
 
     def retire_key(self, args: Args) -> None:
         owner = "evidence" if args["operation"].startswith(COUNTED_AS) else "counters"

@@ -3,7 +3,8 @@
 from fencepost_impl.evidence.executor import Disclosure, Erased, Evidence
 from fencepost_impl.evidence.issuer import participants
 from fencepost_impl.evidence.phone import PhoneProvider, PhoneReset, phone_policy
-from fencepost_impl.evidence.upkeep import erase, expire, prune_attempts, prune_records, record_keys, revoke
+from fencepost_impl.evidence.retirement import record_keys, retire_record_key
+from fencepost_impl.evidence.upkeep import erase, expire, prune_attempts, prune_records, revoke
 from fencepost_impl.evidence.vault import Issued, Vault
 from fencepost_spec.evidence import COMPLETION, INITIATION, Kind, PhoneReport, State
 
@@ -27,5 +28,6 @@ __all__ = [
     "prune_attempts",
     "prune_records",
     "record_keys",
+    "retire_record_key",
     "revoke",
 ]

@@ -9,6 +9,7 @@ from fencepost_impl.clock import CLOCK, to_micros
 from fencepost_impl.commands import Scope
 from fencepost_impl.counters.windows import Meter
 from fencepost_impl.errors import Refused, Unavailable
+from fencepost_impl.evidence.retirement import hold_keys, refuse_retired
 from fencepost_impl.evidence.vault import Vault, text
 from fencepost_impl.keys import Field, Key, KeyRing
 from fencepost_impl.locks import lock_id
@@ -58,12 +59,15 @@ class Attempts:
         meter = self._meter(scope.tenant, request.operation, request.context)
         asked = text(scope.model_dump(), request.model_dump())
         lock = Statement(_LOCK, [lock_id("fencepost.attempt", scope.id)])
+        hold = hold_keys(self._vault)
         with database.transaction() as tx:
-            _, found, *locked, clock = tx.run(lock, Statement(_READ, [scope.id]), *meter.lock(), CLOCK)
+            _, found, *rest, clock = tx.run(lock, Statement(_READ, [scope.id]), *hold, *meter.lock(), CLOCK)
+            held, locked = rest[: len(hold)], rest[len(hold) :]
             now = clock.value
             if found.row:
                 return self._repeat(Attempt(*found.row), asked), now
 
+            refuse_retired(held)
             length = timedelta(microseconds=self.policy.window_us)
             windows, writes = meter.charge(meter.locked(locked), now, length)
             key = self._vault.keys.newest

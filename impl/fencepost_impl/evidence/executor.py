@@ -24,6 +24,7 @@ from fencepost_impl.errors import Refused, Unavailable
 from fencepost_impl.evidence import rows
 from fencepost_impl.evidence.issuer import Issuer, participants
 from fencepost_impl.evidence.participant import OneUse, well_formed
+from fencepost_impl.evidence.retirement import hold_keys, refuse_retired
 from fencepost_impl.evidence.vault import Issued, Sound, Terms
 from fencepost_impl.migrations.runner import needs_tables
 from fencepost_impl.session import Session
@@ -113,9 +114,11 @@ class Evidence:
         return sound.claim(scope)
 
     def _insert(self, scope: Scope, terms: Terms, session: Session) -> None:
-        now = session.run(CLOCK)[0].value
+        *held, clock = session.run(*hold_keys(self._vault), CLOCK)
+        now = clock.value
         if to_micros(now) >= terms.expires_at_us:
             raise Abort(Reason.DENIED)
+        refuse_retired(held)
         session.run(rows.insert(self._vault.mint(scope, terms, now)))
 
     def _read_back(self, scope: Scope) -> Sound | Aborted | Pending | Stuck:

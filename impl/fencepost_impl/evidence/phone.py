@@ -13,6 +13,7 @@ from fencepost_impl.evidence import rows
 from fencepost_impl.evidence.attempts import Attempts
 from fencepost_impl.evidence.issuer import Issuer
 from fencepost_impl.evidence.participant import OneUse, well_formed
+from fencepost_impl.evidence.retirement import hold_keys, refuse_retired
 from fencepost_impl.evidence.vault import Sound, Terms, Vault, claimed_id
 from fencepost_impl.keys import KeyRing
 from fencepost_impl.transaction import Database, Statement
@@ -71,10 +72,11 @@ class PhoneReset(Issuer):
         return Terms(self.name, attempts.verifier, binding, attempt.seal, expiry)
 
     def finalize(self, context: Context, command: Command) -> Phase[Writes]:
-        _, now = yield []
         writes = self._spend(context, command)
         lifetime = self._attempts.policy.grant_lifetime_us if self._attempts else None
         if lifetime and context.scope.operation == spec.INITIATION:
+            held, now = yield hold_keys(self.vault)
+            refuse_retired(held)
             phone = self._input(command).context.phone
             writes.append(self._grant.insert(context.scope, phone, now, lifetime))
         return writes

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
-from typing import NamedTuple
 
-from fencepost_impl.distinct import distinct
 from fencepost_impl.evidence.participant import Holder
+from fencepost_impl.evidence.retirement import record_keys
 from fencepost_impl.evidence.sweeps import Sweep
 from fencepost_impl.migrations.runner import needs_tables
 from fencepost_impl.transaction import Database, Statement
@@ -18,10 +17,6 @@ _REVOKE = """
     SET state = CASE WHEN state IN ('issued', 'reserved') THEN 'revoked' ELSE state END
     WHERE id = %s AND tenant = %s RETURNING state"""
 _UNUSED = Statement("SELECT count(*) FROM fencepost.evidence WHERE state = 'issued'")
-_KEYS_IN_USE = Statement(f"""
-    SELECT {distinct("fencepost.evidence", "key_version")},
-           {distinct("fencepost.phone_attempts", "key_version")},
-           {distinct("fencepost.evidence", "encode(substring(response FOR 4), 'hex')")}""")
 
 _TERMINAL = "state NOT IN ('issued', 'reserved')"
 # OFFSET 0 keeps it from becoming a join, for which the planner expects no rows and so reads them all.
@@ -35,11 +30,6 @@ _ERASE = _of_records(lasting=_TERMINAL, fleeting="response IS NOT NULL", assignm
 _PRUNE_RECORDS = _of_records(lasting=f"{_TERMINAL} AND {_FORGOTTEN}")
 # Once an attempt is pruned, its ID can be counted afresh.
 _PRUNE_ATTEMPTS = Sweep("phone_attempts", "charged_at", least=timedelta(microseconds=MAX_LIFETIME_US))
-
-
-class KeysInUse(NamedTuple):
-    keys: list[int]
-    response_keys: list[int]
 
 
 def revoke(database: Database, tenant: str, id: str) -> State | None:
@@ -67,14 +57,6 @@ def prune_records(database: Database, keep: timedelta, limit: int = 100) -> list
 def prune_attempts(database: Database, keep: timedelta, limit: int = 100) -> list[str]:
     """Delete attempts whose evidence, at its longest, expired at least `keep` ago."""
     return _PRUNE_ATTEMPTS.run(database, limit, keep)
-
-
-def record_keys(database: Database) -> KeysInUse:
-    """The versions that a `Vault` still needs, ascending."""
-    with needs_tables(["evidence"]):
-        records, attempts, responses = database.read(_KEYS_IN_USE)[0].rows[0]
-    response_keys = {int.from_bytes(bytes.fromhex(version)) for version in set(responses) - {None}}
-    return KeysInUse(sorted({*records, *attempts} - {None}), sorted(response_keys))
 
 
 def _sweep(database: Database, retention: Retention) -> Iterator[str]:

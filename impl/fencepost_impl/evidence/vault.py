@@ -89,7 +89,7 @@ class Vault:
 
     def __init__(self, keys: KeyRing, response_keys: KeyRing) -> None:
         self.keys = keys.at_most(MAX_KEYS, "evidence seals")
-        self._response_keys = response_keys.at_most(MAX_KEYS, "evidence responses")
+        self.response_keys = response_keys.at_most(MAX_KEYS, "evidence responses")
         if any(len(key.secret) != 32 for key in response_keys):
             raise ValueError("response keys must be 32 bytes")
 
@@ -130,7 +130,7 @@ class Vault:
         record, response = sound.record, sound.record.response
         if response is None:
             return None
-        key = self._response_keys.get(int.from_bytes(response[:_VERSION_BYTES]))
+        key = self.response_keys.get(int.from_bytes(response[:_VERSION_BYTES]))
         if key is None:
             raise Unavailable("the response's key is not in the ring, or the response is damaged")
         body = response[_VERSION_BYTES:]
@@ -142,7 +142,7 @@ class Vault:
         return Issued(record.issued_at, record.expires_at, **json.loads(plain))
 
     def _encrypt(self, record: Record, scope: Scope, response: dict[str, str | None]) -> bytes:
-        key, nonce = self._response_keys.newest, secrets.token_bytes(_NONCE_BYTES)
+        key, nonce = self.response_keys.newest, secrets.token_bytes(_NONCE_BYTES)
         plain = json.dumps(response).encode()
         ciphertext = AESGCM(key.secret).encrypt(nonce, plain, _bound(record, scope, key))
         return key.version.to_bytes(_VERSION_BYTES) + nonce + ciphertext

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from fencepost_model.commands.state import State
 from fencepost_model.counters.model import COUNTING
-from fencepost_model.evidence.state import TABLES, Record, Tables, tables
+from fencepost_model.evidence.state import TABLES, Record, Tables, in_use, tables
 from fencepost_spec.evidence import COUNTED_AS, TERMINAL, Kind
 from fencepost_spec.evidence import State as Is
 
@@ -99,6 +99,11 @@ def counts_are_the_attempts(state: State) -> Iterator[str]:
         yield "EVI-16"
 
 
+def no_retired_key_is_in_use(before: State, after: State) -> Iterator[str]:
+    if not tables(after).tampered and tables(after).retired & in_use(after):
+        yield "EVI-59" if tables(before).retired == tables(after).retired else "EVI-58"
+
+
 def broken(before: State, after: State) -> Iterator[str]:
     yield from a_record_exists_exactly_when_its_issuer_committed(after)
     yield from one_consumer_for_ever(tables(before), tables(after))
@@ -107,3 +112,4 @@ def broken(before: State, after: State) -> Iterator[str]:
     yield from records_only_move_forward(tables(before), tables(after))
     yield from only_dead_records_go(before, after)
     yield from counts_are_the_attempts(after)
+    yield from no_retired_key_is_in_use(before, after)

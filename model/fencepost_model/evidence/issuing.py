@@ -17,6 +17,7 @@ from fencepost_model.evidence.state import (
     issued,
     reference,
     ring,
+    stale,
     tables,
 )
 from fencepost_spec import evidence
@@ -49,6 +50,8 @@ class Issuing(Participant[Tables]):
         passed = job.inputs[self.name]
         if now >= passed.expires_at:
             return Stop(Reason.DENIED, ("EVI-11",))
+        if stale(state, job.settings):
+            return Stop(Reason.FAILED, ("EVI-59",))
         return Go(issued(state, now, job.scope, job.settings, passed), ("EVI-03",))
 
     def observe(self, state: State) -> Mapping[str, Any]:

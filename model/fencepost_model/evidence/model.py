@@ -49,6 +49,7 @@ class Evidence(Counters):
 
     on_revoke = staticmethod(upkeep.revoke)
     on_record_keys = staticmethod(upkeep.record_keys)
+    on_retire_record_key = staticmethod(upkeep.retire_record_key)
     on_damage = staticmethod(upkeep.damage)
 
     def step(self, state: State, now: int, call: Call) -> Steps:

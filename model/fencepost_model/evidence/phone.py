@@ -23,11 +23,12 @@ from fencepost_model.evidence.state import (
     configured,
     issued,
     ring,
+    stale,
     tables,
 )
 from fencepost_model.evidence.using import Presented, Using
 from fencepost_spec import evidence
-from fencepost_spec.commands import Code, Command, Scope
+from fencepost_spec.commands import Code, Command, Reason, Scope
 from fencepost_spec.evidence import Kind, PhoneRequest
 
 _DIMENSIONS = ("subject", "device", "network", "tenant")
@@ -72,6 +73,8 @@ def count(state: State, now: int, scope: Scope, request: PhoneRequest, settings:
         return (
             Go(state, ("EVI-17",)) if known.fingerprint == fingerprint else Stop(Code.CONFLICT, ("EVI-18",))
         )
+    if stale(state, settings):
+        return Stop(Code.UNAVAILABLE, ("EVI-59",))
 
     values = {name: v for name, v in request.context.dimensions(scope.tenant).items() if name in rules.limits}
     owner = _owner(scope.tenant, request.operation)
@@ -127,6 +130,8 @@ class UsingPhone(_UnderThePhonePolicy):
         assert rules
         if not rules.grant_lifetime:
             return spent
+        if stale(state, job.settings):
+            return Stop(Reason.FAILED, ("EVI-59",))
         binding = job.inputs[self.name].binding
         context = evidence.GrantContext(phone=binding.context.phone)
         binding = binding._replace(operation=evidence.COMPLETION, context=context)

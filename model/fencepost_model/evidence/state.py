@@ -15,11 +15,13 @@ from fencepost_model.core import Symbol
 from fencepost_model.counters.store import Snapshots
 from fencepost_spec import evidence
 from fencepost_spec.commands import Scope
-from fencepost_spec.evidence import Kind
+from fencepost_spec.evidence import Kind, RingName
 from fencepost_spec.keys import Shape
 
 TABLES = "evidence"
 _CLEAR = ("tenant", "kind", "issued_at", "expires_at")
+
+Version = tuple[str, int]  # of a key, with the name of its ring
 
 
 class Binding(NamedTuple):
@@ -95,15 +97,17 @@ class Attempt:
     at: int
     snapshots: Snapshots
     shifted: int = 0  # how far damage has moved its time
+    altered: bool = False  # by any other damage
 
     def sound(self, settings: Settings) -> bool:
-        return not self.shifted and self.key in ring(settings)
+        return not (self.shifted or self.altered) and self.key in ring(settings)
 
 
 @dataclass(frozen=True)
 class Tables:
     records: frozendict[str, Record] = frozendict()
     attempts: frozendict[str, Attempt] = frozendict()
+    retired: frozenset[Version] = frozenset()
     # Only the invariants read these two.
     pruned: tuple[Snapshots, ...] = ()  # of the attempts that have been deleted
     tampered: tuple[str, ...] = ()  # the record that each `damage` touched
@@ -120,6 +124,29 @@ def changed(state: State, **changes: Any) -> State:
 
 def with_record(state: State, record: Record) -> State:
     return changed(state, records=tables(state).records.set(record.facts.id, record))
+
+
+def without_attempt(state: State, attempt: str) -> State:
+    held = tables(state)
+    pruned = (*held.pruned, held.attempts[attempt].snapshots)
+    return changed(state, attempts=held.attempts.delete(attempt), pruned=pruned)
+
+
+def in_use(state: State) -> set[Version]:
+    records, attempts = tables(state).records.values(), tables(state).attempts.values()
+    return {
+        *((RingName.KEYS, record.stored("key_version")) for record in records),
+        *((RingName.KEYS, attempt.key.version) for attempt in attempts),
+        *((RingName.RESPONSE_KEYS, record.response_key_version) for record in records if not record.erased),
+    }
+
+
+def newest(settings: Settings) -> set[Version]:
+    return {(name, ring(settings, name)[0].version) for name in RingName}
+
+
+def stale(state: State, settings: Settings) -> bool:
+    return not tables(state).retired.isdisjoint(newest(settings))
 
 
 class Passed(NamedTuple):

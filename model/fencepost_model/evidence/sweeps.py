@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fencepost_model.commands.state import State
 from fencepost_model.core import Call, Ok, Step
-from fencepost_model.evidence.state import changed, configured, tables, with_record
+from fencepost_model.evidence.state import changed, configured, tables, with_record, without_attempt
 from fencepost_spec.evidence import MAX_LIFETIME_US, TERMINAL
 from fencepost_spec.evidence import State as Is
 
@@ -83,12 +83,6 @@ def _attempts(state: State) -> Rows:
     return ((attempt.at + attempt.shifted, id_) for id_, attempt in tables(state).attempts.items())
 
 
-def _delete_attempt(state: State, attempt: str) -> State:
-    held = tables(state)
-    pruned = (*held.pruned, held.attempts[attempt].snapshots)
-    return changed(state, attempts=held.attempts.delete(attempt), pruned=pruned)
-
-
 def kept_for(least: int) -> Callable[[State, Call], int]:
     return lambda state, call: least + int(call.args["keep_us"])
 
@@ -101,5 +95,5 @@ SWEEPS = {
     "expire": Sweep(_unused, lambda state, call: 0, _expire, "EVI-47", "EVI-48"),
     "erase": Sweep(_erasable, _retention, _erase, "EVI-49", "EVI-50"),
     "prune_records": Sweep(_dead, kept_for(0), _delete_record, "EVI-55", "EVI-55"),
-    "prune_attempts": Sweep(_attempts, kept_for(MAX_LIFETIME_US), _delete_attempt, "EVI-56", "EVI-56"),
+    "prune_attempts": Sweep(_attempts, kept_for(MAX_LIFETIME_US), without_attempt, "EVI-56", "EVI-56"),
 }

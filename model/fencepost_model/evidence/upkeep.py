@@ -1,12 +1,13 @@
-"""Calls on records outside any command: revoke, the keys in use, and the driver's `damage`."""
+"""Calls on records outside any command: revoke, listing and retiring keys, and the driver's `damage`."""
 
 from dataclasses import replace
 from typing import Any
 
 from fencepost_model.commands.state import State
-from fencepost_model.core import Call, Ok, Step
-from fencepost_model.evidence.state import changed, tables, with_record
-from fencepost_spec.evidence import TERMINAL, Kind
+from fencepost_model.core import Call, Error, Ok, Step
+from fencepost_model.evidence.state import changed, in_use, tables, with_record, without_attempt
+from fencepost_spec.commands import Code
+from fencepost_spec.evidence import ATTEMPT_DAMAGE, TERMINAL, Kind, RingName
 from fencepost_spec.evidence import State as Is
 
 _NEXT_KIND = {
@@ -26,10 +27,16 @@ def revoke(state: State, now: int, call: Call) -> Step[State]:
 
 
 def record_keys(state: State, now: int, call: Call) -> Step[State]:
-    records, attempts = tables(state).records.values(), tables(state).attempts.values()
-    sealing = {r.stored("key_version") for r in records} | {attempt.key.version for attempt in attempts}
-    encrypting = {record.response_key_version for record in records if not record.erased}
-    return Step(state, Ok({"keys": sorted(sealing), "response_keys": sorted(encrypting)}), ("EVI-57",))
+    used = sorted(in_use(state))
+    listed = {name.value: [version for ring, version in used if ring == name] for name in RingName}
+    return Step(state, Ok(listed), ("EVI-57",))
+
+
+def retire_record_key(state: State, now: int, call: Call) -> Step[State]:
+    version = call.args["ring"], call.args["version"]
+    if version in in_use(state):
+        return Step(state, Error(Code.IN_USE.value), ("EVI-58",))
+    return Step(changed(state, retired=tables(state).retired | {version}), Ok(), ("EVI-60",))
 
 
 def damage(state: State, now: int, call: Call) -> list[Step[State]]:
@@ -52,13 +59,20 @@ def _swapped(state: State, one: str, other: str, column: str) -> State:
 
 
 def _altered(state: State, target: str, column: str) -> State:
-    record, attempts = tables(state).records[target], tables(state).attempts
-    if column == "attempt":
-        damaged = {id_: replace(a, shifted=a.shifted + 1) for id_, a in attempts.items() if id_ == target}
-        return changed(state, attempts=attempts | damaged)
+    record = tables(state).records[target]
+    if column in ATTEMPT_DAMAGE:
+        return _altered_attempt(state, target, column) if target in tables(state).attempts else state
     if column == "generation":
         return with_record(state, replace(record, generation=record.generation and record.generation + 1))
     return with_record(state, record.storing(column, _other(column, record.stored(column))))
+
+
+def _altered_attempt(state: State, target: str, column: str) -> State:
+    if column == "attempt.row":
+        return without_attempt(state, target)
+    old = tables(state).attempts[target]
+    new = replace(old, shifted=old.shifted + 1) if column == "attempt" else replace(old, altered=True)
+    return changed(state, attempts=tables(state).attempts.set(target, new))
 
 
 def _other(column: str, value: Any) -> Any:

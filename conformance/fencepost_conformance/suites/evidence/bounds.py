@@ -16,6 +16,7 @@ from fencepost_conformance.suites.evidence import calls, resets
 from fencepost_conformance.suites.evidence.calls import COMPLETE, INITIATE
 from fencepost_model.commands.state import State
 from fencepost_model.evidence.state import tables
+from fencepost_spec.evidence import RingName
 from fencepost_spec.evidence import State as Is
 
 
@@ -75,6 +76,13 @@ BOUNDS = (
         opening=_reserved,
         calls=lambda simulation, actor: _TIDYING,
         max_calls=4,
+    ),
+    within(
+        about="one phone issuance, and the retirement of each of its keys",
+        calls=lambda simulation, actor: (
+            [calls.retire(ring, 1) for ring in RingName] if actor else [INITIATE.issue(simulation)]
+        ),
+        max_calls=3,
     ),
     within(
         about="two completions that share a grant, one with a wrong code",

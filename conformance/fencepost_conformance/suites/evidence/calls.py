@@ -11,7 +11,7 @@ from fencepost_conformance.suites.counters.calls import NETWORKS, VALUE_SECRET, 
 from fencepost_model.commands.state import State
 from fencepost_model.evidence.state import code, reference, tables
 from fencepost_spec import evidence
-from fencepost_spec.evidence import COMPLETION, INITIATION, Kind
+from fencepost_spec.evidence import COMPLETION, INITIATION, Kind, RingName
 
 LIFETIME = counters.FRESHNESS
 SHORT = LEASE // 2  # a lifetime that ends while a lease still runs
@@ -30,6 +30,9 @@ def keys(*versions: int, name: str = "a") -> list[Json]:
 
 def response_keys(*versions: int, name: str = "a") -> list[Json]:
     return [{"version": v, "secret": f"{KEY_SECRET}/{name}/{v:05}".encode().hex()} for v in versions]
+
+
+RINGS = {RingName.KEYS: keys, RingName.RESPONSE_KEYS: response_keys}
 
 
 def phone_keys(*versions: int, name: str = "a") -> list[Json]:
@@ -215,6 +218,10 @@ def prune(rows: str, limit: int = 10) -> Request:
     return Request(f"prune_{rows}", {"keep_us": KEEP, "limit": limit})
 
 
+def retire(ring: RingName, version: int) -> Request:
+    return Request("retire_record_key", {"ring": ring.value, "version": version})
+
+
 def phone_windows(op: str, **args: int) -> Request:
     """One of the counters' calls, for the windows of initiation."""
     return Request(op, {"tenant": "acme", "operation": evidence.COUNTED_AS + INITIATION, **args})
@@ -228,10 +235,26 @@ def to_expiry(history: Run, record: int = 1, ticks: int = 0) -> None:
     history.move_clock(tables(history.state).records[identity(record)].facts.expires_at + ticks)
 
 
-def stall_at_provider(history: Run, actor: int, request: Request) -> None:
+def _past_admission_policy(history: Run, actor: int, request: Request) -> None:
     history.start(actor, request)
     history.advance(actor, "ask")
-    history.advance(actor, limit=1)  # past the admission policy
+    history.advance(actor, limit=1)
+
+
+def stall_in_attempt(history: Run, actor: int, request: Request) -> None:
+    """Leave a phone issuance at the COMMIT that follows that of its admission look-up."""
+    _past_admission_policy(history, actor, request)
+    to_next_commit(history, actor)
+
+
+def to_next_commit(history: Run, actor: int) -> None:
+    history.advance(actor, "commit")
+    history.advance(actor, limit=1)
+    history.advance(actor, "commit")
+
+
+def stall_at_provider(history: Run, actor: int, request: Request) -> None:
+    _past_admission_policy(history, actor, request)
     history.advance(actor, "ask")
 
 
@@ -245,3 +268,9 @@ def stall_in_reservation(history: Run, actor: int, request: Request) -> None:
 def stall_after_reserving(history: Run, actor: int, request: Request) -> None:
     stall_in_reservation(history, actor, request)
     history.advance(actor, limit=1)
+
+
+def stall_in_issuing(history: Run, actor: int, request: Request) -> None:
+    """Leave an issuance at the COMMIT that holds its record."""
+    stall_in_reservation(history, actor, request)
+    to_next_commit(history, actor)

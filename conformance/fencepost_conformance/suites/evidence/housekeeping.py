@@ -144,6 +144,8 @@ def pages(kind: Sample, history: Run) -> None:
         history.move_clock(history.now + later)
     history.call(1, calls.prune())
     for request in (expire(1), erase(1), prune("records", 1), prune(kind.traces, 1)):
+        if request.op in ("erase", "prune_records"):
+            history.call(1, revoke(3))  # it changes nothing, and may move the row behind the others
         for _ in range(3):
             history.call(1, request)
 

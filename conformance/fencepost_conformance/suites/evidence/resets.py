@@ -3,17 +3,13 @@
 from fencepost_conformance.api import Simulation
 from fencepost_conformance.suites.commands import calls
 from fencepost_conformance.suites.commands.calls import (
-    KEEP,
     Json,
     Pair,
     Run,
     effect,
     execute,
     identity,
-    queue,
-    reserve,
     stall_in_effect,
-    work,
 )
 from fencepost_conformance.suites.counters.calls import NETWORKS, RESPELT, WINDOW
 from fencepost_conformance.suites.evidence.calls import (
@@ -22,6 +18,7 @@ from fencepost_conformance.suites.evidence.calls import (
     LIFETIME,
     LIMIT,
     PHONES,
+    RECORD_KEYS,
     carrying,
     changed_policy,
     claimed,
@@ -34,7 +31,7 @@ from fencepost_conformance.suites.evidence.calls import (
     phone_keys,
     phone_windows,
     precheck,
-    prune,
+    response_keys,
     stall_at_provider,
     to_expiry,
     use,
@@ -42,7 +39,7 @@ from fencepost_conformance.suites.evidence.calls import (
 )
 from fencepost_conformance.suites.evidence.records import PLENTY, issue_all
 from fencepost_model.commands.state import State
-from fencepost_spec.evidence import MAX_LIFETIME_US
+from fencepost_spec.evidence import ATTEMPT_DAMAGE, MAX_KEYS
 
 ANN, BOB = INITIATE.context("ann"), INITIATE.context("bob")
 DOUBTS: tuple[Json | str, ...] = (
@@ -165,6 +162,7 @@ def flood(history: Run) -> None:
     history.finish(1)
     history.call(0, execute(INITIATE.consumer(23, 3)))
     history.call(0, COMPLETE.issue(history, 5))
+    history.call(0, INITIATE.issue(history, 6, scope={"tenant": "globex"}))
 
 
 def each_dimension(history: Run) -> None:
@@ -200,34 +198,12 @@ def counter_key_added(history: Run) -> None:
 
 
 def damaged_attempt(history: Run) -> None:
-    history.call(0, INITIATE.issue(history))
-    history.call(0, reserve(INITIATE.consumer(21)))
-    history.call(2, damage(1, "attempt"))
-    history.call(0, work(INITIATE.consumer(21)))
-
-
-def pruned_attempts(history: Run) -> None:
-    """An ID whose attempt has gone is counted afresh."""
-    due = history.now + MAX_LIFETIME_US + KEEP
-    for n in (1, 2):
-        history.call(0, INITIATE.issue(history, n, report="error"))
-    for ticks in (-1, 0):
-        history.move_clock(due + ticks)
-        history.call(1, prune("attempts", 1))
-    for n in (1, 2):
+    need(history, "damage")
+    use(history, PLENTY)
+    for n, column in enumerate(ATTEMPT_DAMAGE, 1):
         history.call(0, INITIATE.issue(history, n))
-
-
-def pruned_while_being_repeated(history: Run) -> None:
-    """The repeat stalls at a later statement each time, while its attempt grows old and goes."""
-    for n in range(1, 5):
-        history.call(0, INITIATE.issue(history, n, report="error"))
-        history.start(0, INITIATE.issue(history, n, report="error"))
-        history.advance(0, "commit")
-        history.advance(0, limit=2 * n + 1)
-        history.move_clock(history.now + MAX_LIFETIME_US + KEEP)
-        queue(history, 1, prune("attempts"))
-        history.drain()
+        history.call(2, damage(n, column))
+        history.call(0, execute(INITIATE.consumer(20 + n, n)))
 
 
 def counter_key_retired(history: Run) -> None:
@@ -240,6 +216,21 @@ def counter_key_retired(history: Run) -> None:
         history.call(1, request)
     history.call(2, calls.configure(history, **changed_policy(history.settings, keys=phone_keys(3))))
     history.call(2, execute(INITIATE.consumer(22, 2)))
+
+
+def largest_rings(history: Run) -> None:
+    """Records under the oldest and a middle key, met by full rings whose newest version needs three bytes."""
+    use_grants(history, PLENTY)
+    history.call(0, INITIATE.issue(history))
+    for actor, versions in ((1, (9, 1)), (2, (70_000, *range(MAX_KEYS - 1, 0, -1)))):
+        history.call(actor, configure(history, keys=keys(*versions), response_keys=response_keys(*versions)))
+    history.call(1, INITIATE.issue(history, 2))
+    for n in (1, 2):
+        history.call(2, INITIATE.issue(history, n))
+        stall_in_effect(history, 2, execute(INITIATE.consumer(20 + n, n)))
+        history.move_clock(history.now + 1)  # a grant is issued after the effect
+        history.call(2, disclose(INITIATE.consumer(20 + n, n)["scope"]))
+    history.call(0, RECORD_KEYS)
 
 
 def whole_reset(history: Run) -> None:
@@ -290,9 +281,8 @@ TOURS = (
     doubtful_counters,
     counter_key_added,
     damaged_attempt,
-    pruned_attempts,
-    pruned_while_being_repeated,
     counter_key_retired,
+    largest_rings,
     whole_reset,
     failed_resets,
 )

@@ -8,15 +8,25 @@ from fencepost_conformance.api import Bounds, Pick, Request, events
 from fencepost_conformance.suites.commands import calls as commands
 from fencepost_conformance.suites.commands.calls import Json, Pair, Run
 from fencepost_conformance.suites.commands.suite import CommandsSuite, Script
-from fencepost_conformance.suites.commands.waits import Caller
+from fencepost_conformance.suites.commands.waits import Caller, Rows
 from fencepost_conformance.suites.counters.calls import NETWORKS, RESPELT, VALUE_SECRET
-from fencepost_conformance.suites.evidence import bounds, calls, damage, housekeeping, records, resets
+from fencepost_conformance.suites.evidence import (
+    bounds,
+    calls,
+    damage,
+    housekeeping,
+    locks,
+    records,
+    resets,
+    retirement,
+    sweeps,
+)
 from fencepost_conformance.suites.evidence.calls import COMPLETE, INITIATE, Sample, keys, response_keys
 from fencepost_model.commands.state import State
 from fencepost_model.evidence.model import Evidence
 from fencepost_model.evidence.state import Record, reference, tables
 from fencepost_spec import evidence
-from fencepost_spec.evidence import Kind
+from fencepost_spec.evidence import Kind, RingName
 
 _FIRST_CONSUMER = 40  # above the numbers that issuances and openings use
 
@@ -28,7 +38,7 @@ class EvidenceSuite(CommandsSuite):
     optional: tuple[str, ...] = (
         *("limits", "sweep", "prune", "anonymise", "prune_windows", "retire_key"),
         *("disclose", "revoke", "expire", "erase", "prune_records", "prune_attempts", "record_keys"),
-        *("damage", "rotation"),
+        *("retire_record_key", "damage", "rotation"),
     )
     unfaulted = (*CommandsSuite.unfaulted, "damage")
     secret_kinds = ("reference",)
@@ -92,7 +102,8 @@ class EvidenceSuite(CommandsSuite):
     def pick_pruning(self, history: Run, pick: Pick) -> Request:
         windows = calls.phone_windows("prune_windows", limit=50)
         own = calls.prune("records"), calls.prune("attempts"), calls.RECORD_KEYS
-        return pick((commands.prune(), commands.anonymise(), windows, *own))
+        retire = calls.retire(pick(list(RingName)), pick((1, 2)))
+        return pick((commands.prune(), commands.anonymise(), windows, *own, retire))
 
     def pick_disclose(self, history: Run, pick: Pick) -> Request:
         scopes = [args["scope"] for args in (*issuances(history).values(), *commands.sent(history))]
@@ -125,10 +136,10 @@ class EvidenceSuite(CommandsSuite):
         return [partial(script, self.sample) for script in scripts]
 
     def record_tours(self) -> list[Script]:
-        return self.for_sample(*records.TOURS, *housekeeping.TOURS, *damage.TOURS)
+        return self.for_sample(*records.TOURS, *housekeeping.TOURS, *damage.TOURS, retirement.replaced_keys)
 
     def tours(self) -> Iterable[Script]:
-        return [*self.record_tours(), *resets.TOURS]
+        return [*self.record_tours(), *resets.TOURS, *sweeps.TOURS, *retirement.TOURS, *locks.TOURS]
 
     def openings(self) -> Sequence[Script]:
         return [*self.for_sample(*records.OPENINGS), *resets.OPENINGS]
@@ -143,7 +154,7 @@ class EvidenceSuite(CommandsSuite):
             housekeeping.revocation_and_recovery,
             housekeeping.two_prunings,
         )
-        return [*shared, *resets.RACES]
+        return [*shared, *resets.RACES, *retirement.RACES]
 
     def bounds(self) -> Sequence[Bounds[State]]:
         return bounds.BOUNDS
@@ -164,8 +175,8 @@ class EvidenceSuite(CommandsSuite):
         numbers = (phone.removeprefix("+") for phone in calls.PHONES.values())
         return (*super().secrets(), VALUE_SECRET, *numbers, *NETWORKS.values(), *RESPELT.values())
 
-    def rows(self, caller: Caller) -> None:
-        """Who may wait for whom is left to the suites of commands and counters."""
+    def rows(self, caller: Caller) -> Rows | None:
+        return locks.rows(caller)
 
 
 def issuances(history: Run) -> dict[str, Json]:
