@@ -21,31 +21,27 @@ class Sweep:
     assignment: str | None = None  # None deletes the row
     least: timedelta = timedelta(0)
     renewable: bool = True  # whether a row's time can move on
-    also_lock: str | None = None  # given the row's ID, locks what the change cascades to
     feature: str = "evidence"
 
     def run(self, database: Database, limit: int, keep: timedelta = timedelta(0)) -> list[str]:
         """Change up to `limit` rows that have been due for `keep`. Gives the IDs that it changed."""
         if limit < 1 or keep < timedelta(0):
             raise ValueError("limit must be at least 1, and the time to keep rows must not be negative")
-        table, wait_us = f"fencepost.{self.table} AS r", (self.least + keep) // timedelta(microseconds=1)
+        table = f"fencepost.{self.table} AS r"
+        params: dict[str, object] = {"wait_us": (self.least + keep) // timedelta(microseconds=1)}
         # now() is stale after a lock wait, which can only leave a row for the next sweep.
         old = f"{self.time} <= now() - %(wait_us)s::bigint * interval '1 microsecond'"
         due = _all(self.lasting, self.fleeting, old)
         still_due = _all("id = %(id)s", self.fleeting, old if self.renewable else None)
         select = f"SELECT id FROM {table} WHERE {due} ORDER BY {self.time}, id LIMIT %(limit)s"
-        locks = [f"SELECT FROM {table} WHERE id = %s FOR UPDATE", self.also_lock] if self.also_lock else []
         change = f"UPDATE {table} SET {self.assignment}" if self.assignment else f"DELETE FROM {table}"
         with needs_tables([self.feature]):
-            (page,) = database.read(Statement(select, {"wait_us": wait_us, "limit": limit}))
+            (page,) = database.read(Statement(select, params | {"limit": limit}))
 
         changed = []
         for (id,) in page.rows:
             # One row at a time: a sweep that held several could deadlock with their consumer.
-            *_, result = database.write(
-                *(Statement(lock, [id]) for lock in locks),
-                Statement(f"{change} WHERE {still_due}", {"id": id, "wait_us": wait_us}),
-            )
+            (result,) = database.write(Statement(f"{change} WHERE {still_due}", params | {"id": id}))
             if result.rowcount:
                 changed.append(id)
         return changed
