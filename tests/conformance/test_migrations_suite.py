@@ -27,7 +27,7 @@ LIKE_THE_ORIGINAL = bugs.Bug(
                 '_LOCK = (Statement("SELECT pg_advisory_lock(1), pg_advisory_unlock(1)"),',
             ),
             ("migrations/history.py", 'script.replace("\\r\\n", "\\n")', "script"),
-            ("driver/_offers.py", '("migrate_any", "any_order")', "()"),
+            ("driver/_offers.py", '"migrations": ', '"migrations": () and '),
             ("counters/sql/counters.mfa_login_send.sql", "--", ONLY_THESE_OPERATIONS),
             (
                 "counters/sql/counters.mfa_completion.sql",
@@ -45,7 +45,7 @@ def test_a_runner_like_the_original_passes_with_its_differences_listed(server, t
         result = check(SUITE, server, settings)
     assert result.verdict == "pass"
     assert result.totals.broken == {"MIG-14", "MIG-16"}
-    assert result.unsupported == ["any_order", "migrate_any"]
+    assert result.unsupported == sorted(SUITE.optional)
 
 
 def flaws_if_a_failed_step(change):

@@ -23,7 +23,7 @@ OPTIONAL = {
     "evidence": _RECORDS,
     "issuance": ("begin", "preset", "corrupt"),
     "lockouts": (*_WINDOWS, "current_lockout", "preset", "corrupt"),
-    "migrations": ("migrate_any", "any_order"),
+    "migrations": ("migrate_any", "migrate_files", "history_for", "any_order", "any_version"),
     "reconciler": ("reconcile_within", "reconcile_and_cancel", "work"),
     "velocity": ("corrupt",),
 }

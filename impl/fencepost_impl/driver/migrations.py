@@ -1,6 +1,9 @@
 """The `migrations` suite."""
 
+import json
 import re
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from fencepost_impl import migrations
@@ -64,7 +67,7 @@ def setup(actor: Actor) -> None:
 
 class Calls:
     def __init__(self, actor: Actor, settings: Args) -> None:
-        self._database = actor.database
+        self._database, self._ask = actor.database, actor.ask
         self._plain = Coordinator(actor.database, _KEYS, [Counters(_KEYS)])
         self._enforcing = Coordinator(actor.database, _KEYS, [CountersWithLockouts(_KEYS)])
 
@@ -81,6 +84,22 @@ class Calls:
         return {"applied": _versions(migrations.migrate(self._database, _history(args)))}
 
     migrate_any = migrate
+
+    def migrate_files(self, args: Args) -> Args:
+        with tempfile.TemporaryDirectory() as directory:
+            for name, text in args["files"].items():
+                file = Path(directory, name)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(text.encode())
+            history = migrations.load_history(Path(directory, args["path"]))
+        applied = migrations.migrate(
+            self._database, history, lambda step: self._ask("applied", {"version": str(step.version)})
+        )
+        return {"applied": _versions(applied)}
+
+    def history_for(self, args: Args) -> list[Args]:
+        history = migrations.features(*args["features"])
+        return [{"version": str(step.version), "feature": step.name} for step in history]
 
     def status(self, args: Args) -> Args:
         status = migrations.status(self._database, _history(args))
@@ -109,9 +128,9 @@ class Calls:
 
 def _history(args: Args) -> list[migrations.Step]:
     return [
-        migrations.feature(int(each["version"]), each["feature"])
+        migrations.feature(json.loads(each["version"]), each["feature"])
         if "feature" in each
-        else migrations.step(int(each["version"]), each["name"], each["sql"])
+        else migrations.step(json.loads(each["version"]), each["name"], each["sql"])
         for each in args["history"]
     ]
 

@@ -12,6 +12,7 @@ from fencepost_impl.errors import Refused
 from fencepost_spec.migrations import MAX_VERSION, NEEDS, STEP_NAME, Code
 
 _LIBRARY = Path(__file__).parent.parent
+_VERSION = re.compile(r"[0-9]{1,19}")
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 _ENCODING = "utf-8-sig"  # UTF-8, with or without the mark that some editors put first
 
@@ -49,9 +50,9 @@ def features(*names: str) -> list[Step]:
 
     The numbers shift when the names do, so a database that you keep needs a history written out in full.
     """
-    wanted = {known_feature(name) for name in names}
+    wanted: set[str | None] = {known_feature(name) for name in names}
     for name, needed in reversed(list(NEEDS.items())):
-        if name in wanted and needed:
+        if name in wanted:
             wanted.add(needed)
     return [feature(version, name) for version, name in enumerate((n for n in NEEDS if n in wanted), 1)]
 
@@ -71,7 +72,7 @@ def load_history(path: str | Path) -> list[Step]:
         raise _invalid(f"{path} is not valid TOML: {error}") from None
     history = []
     for version, source in entries.items():
-        if not (version.isascii() and version.isdigit() and len(version) < 100 and isinstance(source, str)):
+        if not _VERSION.fullmatch(version) or not isinstance(source, str):
             raise _invalid(f'{path}: write the entry {version!r} as 10 = "FEATURE" or 10 = "FILE.sql"')
         if source.lower().endswith(".sql"):
             script = _read(path.parent / source).rstrip()  # editors add and trim the last line break

@@ -26,7 +26,7 @@ _FIND_LEDGER = Statement("""
     LEFT JOIN pg_class AS ledger ON ledger.relnamespace = schema.oid AND ledger.relname = 'migrations'
     LEFT JOIN pg_constraint AS key ON key.conrelid = ledger.oid AND key.conname = 'fencepost_ledger'
     WHERE schema.nspname = 'fencepost'""")
-_READ_LEDGER = Statement("SELECT version, kind, name, checksum FROM fencepost.migrations ORDER BY version")
+_READ_LEDGER = Statement("SELECT version, kind, name, checksum FROM fencepost.migrations")
 _RECORD = "INSERT INTO fencepost.migrations (version, kind, name, checksum) VALUES (%s, %s, %s, %s)"
 _INSTALLED = Statement("SELECT name FROM fencepost.migrations WHERE kind = 'feature'")
 
@@ -134,15 +134,13 @@ def _compare(history: Sequence[Step], ledger: Sequence[Row]) -> Status:
     for version, _, name, _ in ledger:
         if version not in steps:
             raise Refused(Code.STEP_MISSING, f"the history lacks the applied step {version} {name}")
-    applied = []
     for version, kind, name, checksum in ledger:
         step = steps.pop(version)
         if (step.kind, step.name) != (kind, name):
             raise Refused(Code.STEP_CHANGED, f"step {step} was applied as the {kind} step {name}")
         if step.checksum != checksum:
             raise Refused(Code.STEP_CHANGED, f"step {step} changed after it was applied; add a new step")
-        applied.append(step)
-    pending = list(steps.values())
+    applied, pending = [step for step in history if step.version not in steps], list(steps.values())
     if pending and applied and pending[0].version < applied[-1].version:
         raise Refused(Code.OUT_OF_ORDER, f"give step {pending[0]} a version above {applied[-1].version}")
     return Status(applied, pending)

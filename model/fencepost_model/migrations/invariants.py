@@ -16,7 +16,7 @@ def one_step_to_a_transaction(before: State, after: State) -> bool:
 
 def effects_are_those_of_the_ledger(before: State, after: State) -> bool:
     """Every applied script has run exactly once, in order, and no other has left anything."""
-    effect = scripts.effect("".join(row.sql or "" for row in after.ledger))
+    effect = scripts.effect("\n".join(row.sql.rstrip() for row in after.ledger if row.sql))
     return effect == scripts.Effect(after.marks, after.tables)
 
 

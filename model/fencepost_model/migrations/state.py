@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fencepost_spec.migrations import NEEDS
+
 
 @dataclass(frozen=True)
 class Migration:
@@ -17,9 +19,10 @@ class Migration:
 
     @staticmethod
     def of(step: Mapping[str, Any]) -> Migration:
+        version = int(step["version"]) if step["version"].isdigit() else 0  # as good as out of range
         if "feature" in step:
-            return Migration(int(step["version"]), step["feature"], None)
-        return Migration(int(step["version"]), step["name"], step["sql"])
+            return Migration(version, step["feature"], None)
+        return Migration(version, step["name"], step["sql"])
 
     @property
     def is_feature(self) -> bool:
@@ -31,6 +34,11 @@ History = tuple[Migration, ...]
 
 def features(history: History) -> list[str]:
     return [step.name for step in history if step.is_feature]
+
+
+def needed_by(name: str) -> list[str]:
+    needed = NEEDS[name]
+    return [*needed_by(needed), needed] if needed else []
 
 
 @dataclass(frozen=True)

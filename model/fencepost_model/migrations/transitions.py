@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fencepost_model.core import Call, Error, Model, Ok, Step, Symbol
-from fencepost_model.migrations import guards, invariants, scripts
+from fencepost_model.core import Ask, Call, Error, Model, Ok, Step, Symbol
+from fencepost_model.migrations import files, guards, invariants, scripts
 from fencepost_model.migrations.guards import Refusal
-from fencepost_model.migrations.state import Command, History, Migration, State, features
-from fencepost_spec.migrations import PROFILE_FEATURES, Code
+from fencepost_model.migrations.state import Command, History, Migration, State, features, needed_by
+from fencepost_spec.migrations import NEEDS, PROFILE_FEATURES, Code
 
 Steps = list[Step[State]]
 
@@ -25,6 +25,12 @@ def migrate(state: State, call: Call) -> Steps:
     if refusal := guards.check(_history(call)):
         return [_refuse(state, refusal)]
     return apply(state, call.then("apply", Run(seen=len(state.ledger))))
+
+
+def migrate_files(state: State, call: Call) -> Steps:
+    if files.read(call.args["files"], call.args["path"]) is None:
+        return [_refuse(state, Refusal(Code.HISTORY_INVALID, "MIG-24"))]
+    return [replace(step, because=("MIG-24", *step.because)) for step in migrate(state, call)]
 
 
 def apply(state: State, call: Call) -> Steps:
@@ -53,11 +59,20 @@ def _apply_first_pending(state: State, call: Call, history: History) -> Step[Sta
         tables=state.tables + effect.tables,
     )
     run = Run(len(after.ledger), (*call.memo.applied, str(pending.version)))
-    then = Ok({"applied": run.applied}) if pending == history[-1] else call.then("apply", run)
+    then: Ok | Call | Ask = (
+        Ok({"applied": run.applied}) if pending == history[-1] else call.then("apply", run)
+    )
     because: tuple[str, ...] = ("MIG-01",)
     if pending.is_feature:
         because = ("MIG-19", "MIG-18", *because) if state.charged else ("MIG-18", *because)
+    if "files" in call.args:
+        then = Ask("applied", {"version": run.applied[-1]}, call.then("reported", then))
+        because = ("MIG-25", *because)
     return Step(after, then, because)
+
+
+def reported(state: State, call: Call) -> Steps:
+    return [Step(state, call.memo)]
 
 
 def _rejection(state: State, pending: Migration, effect: scripts.Effect) -> Refusal | None:
@@ -83,6 +98,14 @@ def status(state: State, call: Call) -> Steps:
         done = len(state.ledger)
         step = Step(state, Ok({"applied": versions[:done], "pending": versions[done:]}), ("MIG-17",))
     return _allowing_for_line_endings(step, state, history)
+
+
+def history_for(state: State, call: Call) -> Steps:
+    if not NEEDS.keys() >= set(call.args["features"]):
+        return [_refuse(state, Refusal(Code.HISTORY_INVALID, "MIG-26"))]
+    wanted = {each for name in call.args["features"] for each in (*needed_by(name), name)}
+    listed = enumerate((name for name in NEEDS if name in wanted), 1)
+    return [Step(state, Ok([{"version": str(n), "feature": name} for n, name in listed]), ("MIG-26",))]
 
 
 def require(state: State, call: Call) -> Steps:
@@ -120,6 +143,8 @@ def observe(state: State, call: Call) -> Steps:
 
 
 def _history(call: Call) -> History:
+    if "files" in call.args:
+        return files.read(call.args["files"], call.args["path"]) or ()
     return tuple(map(Migration.of, call.args["history"]))
 
 
@@ -148,7 +173,10 @@ def _allowing_for_line_endings(step: Step[State], state: State, history: History
 _TRANSITIONS: dict[str, Callable[[State, Call], Steps]] = {
     "migrate": migrate,
     "migrate_any": migrate,
+    "migrate_files": migrate_files,
     "apply": apply,
+    "reported": reported,
+    "history_for": history_for,
     "status": status,
     "require": require,
     "use": use,

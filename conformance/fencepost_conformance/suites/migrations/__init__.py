@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fencepost_conformance.api import Bounds, History, Pick, Request, Suite, events
-from fencepost_conformance.suites.migrations import choices, scenarios
+from fencepost_conformance.suites.migrations import choices, files, scenarios
 from fencepost_conformance.suites.migrations.bounds import BOUNDS
 from fencepost_conformance.suites.migrations.calls import MIGRATING, ledger, observe, status
 from fencepost_model.migrations import Migrations
@@ -17,7 +17,7 @@ _SESSION_LOCK = re.compile(r"\bpg_(try_)?advisory_lock(_shared)?\s*\(", re.IGNOR
 class MigrationsSuite(Suite[State]):
     name = "migrations"
     model = Migrations()
-    optional = ("migrate_any", "any_order")
+    optional = ("migrate_any", "migrate_files", "history_for", "any_order", "any_version")
     timeless = True
     examples = 50
     moves = 8
@@ -28,13 +28,16 @@ class MigrationsSuite(Suite[State]):
     def choose(self, history: History[State], actor: int, pick: Pick) -> Request:
         return choices.choose(history, pick)
 
+    def reply(self, state: State, request: Request, asked: Sequence[events.Asked]) -> None:
+        """The only ask is a report."""
+
     def conclude(self, history: History[State]) -> None:
         history.call(0, observe("app"))
         history.call(0, observe("counters"))
         history.call(0, status(ledger(history)))
 
     def tours(self) -> Iterable[Callable[[History[State]], object]]:
-        return scenarios.TOURS
+        return (*scenarios.TOURS, *files.TOURS)
 
     def openings(self) -> Sequence[Callable[[History[State]], object]]:
         return (scenarios.two_steps_applied, scenarios.counters_in_use)

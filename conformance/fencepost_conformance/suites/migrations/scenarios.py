@@ -22,7 +22,7 @@ from fencepost_conformance.suites.migrations.calls import (
 from fencepost_conformance.suites.migrations.choices import AWKWARD_MARK, BAD_NAMES, USABLE
 from fencepost_model.migrations import scripts
 from fencepost_model.migrations.scripts import create, mark, script
-from fencepost_model.migrations.state import State
+from fencepost_model.migrations.state import State, needed_by
 from fencepost_spec.migrations import MAX_VERSION, NEEDS, PROFILE_FEATURES
 
 Run = History[State]
@@ -35,11 +35,6 @@ FIRST, SECOND = app(10, create("t"), name="first"), app(20, name="second")
 
 def install(history: Run, *names: str) -> None:
     history.call(0, migrate(with_features(ledger(history), names)))
-
-
-def needed_by(name: str) -> list[str]:
-    needed = NEEDS[name]
-    return [*needed_by(needed), needed] if needed else []
 
 
 def two_steps_applied(history: Run) -> None:
@@ -111,6 +106,21 @@ def malformed_histories(history: Run) -> None:
         with_features([app(10, name="commands")], ["counters"]),
         *(with_features([FIRST], [*needed_by(name)[:-1], name]) for name in NEEDS if NEEDS[name]),
     )
+
+
+def versions_of_other_types(history: Run) -> None:
+    for version in ("10.5", "10.0", "true", '"10"', "null") if history.offers("any_version") else ():
+        history.call(0, Request("migrate", {"history": [{"version": version, "feature": "velocity"}]}))
+
+
+def generated_histories(history: Run) -> None:
+    for names in (
+        *([name] for name in NEEDS),
+        [],
+        ["velocity", "captcha", "lockouts", "captcha"],
+        ["billing"],
+    ):
+        history.call(0, Request("history_for", {"features": names}))
 
 
 def rewritten_histories(history: Run) -> None:
@@ -228,6 +238,8 @@ def profiles_backwards(history: Run) -> None:
 
 TOURS: tuple[Callable[[Run], None], ...] = (
     malformed_histories,
+    versions_of_other_types,
+    generated_histories,
     rewritten_histories,
     awkward_but_sound,
     other_line_endings,
