@@ -30,9 +30,13 @@ class Witness(Participant):
         return self._write(write, command, "take_over", Refused(Code.REFUSED))
 
     def check(self, context: Context, command: Command) -> Phase[None]:
-        if command.inputs[self.name]["refuse"] == "check":
+        refuse = command.inputs[self.name]["refuse"]
+        if refuse == "check":
             raise Abort(Reason.DENIED)
-        yield []
+        if refuse == "recheck":
+            (found,), _ = yield [Statement("SELECT FROM effects WHERE id = %s", [context.scope.id])]
+            if found.rowcount:
+                raise Abort(Reason.DENIED)
 
     def finalize(self, context: Context, command: Command) -> Phase[Writes]:
         write = _set_state(context, "finalized")

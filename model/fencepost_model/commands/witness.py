@@ -10,7 +10,12 @@ from fencepost_model.commands.state import Job, Row, Settings, State
 from fencepost_spec.commands import Code, Reason, Vote
 
 _STATE_WHEN = {"pending": "reserved", "committed": "finalized", "aborted": "released"}
-_MISBEHAVIOUR = {"fail": "CMD-20", "commit": "CMD-23"}
+_AFTER_THE_EFFECT = {
+    "recheck": Stop(Reason.DENIED, ()),
+    "finalize": Stop(Reason.DENIED, ()),
+    "fail": Stop(Reason.FAILED, ("CMD-20",)),
+    "commit": Stop(Reason.FAILED, ("CMD-23",)),
+}
 
 
 class Seen(NamedTuple):
@@ -43,9 +48,7 @@ class Witness(Participant[frozendict[str, Seen]]):
         return self._refusal(job, "check", Reason.DENIED) or Go(state)
 
     def finalize(self, state: State, now: int, job: Job) -> Go | Stop:
-        if requirement := _MISBEHAVIOUR.get(job.inputs[self.name]["refuse"]):
-            return Stop(Reason.FAILED, (requirement,))
-        return self._refusal(job, "finalize", Reason.DENIED) or self._write(state, job, "finalized")
+        return _AFTER_THE_EFFECT.get(job.inputs[self.name]["refuse"]) or self._write(state, job, "finalized")
 
     def vote(self, state: State, row: Row) -> tuple[Vote, tuple[str, ...]]:
         vote = self.tables(state)[row.scope.id].vote

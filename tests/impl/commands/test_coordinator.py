@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 from psycopg_pool import ConnectionPool
@@ -134,6 +135,12 @@ def test_work_does_not_skip_a_participant_that_it_lacks(app):
     handle = app.coordinator(Scripted("checker", [])).reserve(command(inputs={"checker": 0}))
     with pytest.raises(Unavailable, match="no participant named 'checker'"):
         app.coordinator().work(handle, effect)
+
+
+def test_only_an_unexpected_failure_is_logged_and_only_by_its_type(app, caplog):
+    for error in (Abort("conflict"), KeyError("hunter2")):
+        app.coordinator().execute(command(), Mock(side_effect=error))
+    assert caplog.messages == ["app.order failed with KeyError"]
 
 
 def test_a_participant_cannot_commit(app):

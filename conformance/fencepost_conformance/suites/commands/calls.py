@@ -164,10 +164,13 @@ def stall_at_end(history: Run, actor: int, request: Request) -> None:
 
 
 def at_each_statement(history: Run, actor: int, request: Callable[[], Request]) -> Iterator[None]:
-    """Start a call again and again, and stall it one statement later each time."""
+    """Start a call again and again, and stall it one statement later each time, where a timeout can hit."""
     for lead in range(_MAX_TURNS):
         history.start(actor, request())
-        history.advance(actor, limit=lead)
+        for _ in range(lead):
+            history.advance(actor, "cancellable")
+            history.advance(actor, limit=1)
+        history.advance(actor, "cancellable")
         if history.idle(actor):
             return
         yield

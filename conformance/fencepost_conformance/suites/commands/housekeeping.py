@@ -53,6 +53,16 @@ def sweeping(history: Run) -> None:
     history.call(1, sweep(2, identity(1)))
 
 
+def sweeping_in_ascii_order(history: Run) -> None:
+    """IDs that a language's collation would order otherwise, or take for one."""
+    ids = [first + identity(1)[1:] for first in "c_ZC"]
+    for id_ in ids:
+        history.call(0, reserve(rescoped(command(), id=id_)))
+    to_lease_end(history, ONE, PATIENCE)
+    for after in (ids[2], None):
+        history.call(1, sweep(1, after))
+
+
 def draining(history: Run) -> None:
     """The event that is written first commits last, while a later one is being published."""
     history.call(2, drain())
@@ -145,11 +155,11 @@ def listing_the_stuck(history: Run) -> None:
 def without_the_participant(history: Run) -> None:
     """Actor 1 lacks the witness, which commands 1 and 3 used. It can have 3 once that is a tombstone."""
     first, third = rescoped(ONE, user="bob"), rescoped(witnessed(command(3)), user="bob", actor="cy")
-    for each in (first, command(2), third, command(4)):
+    for each in (first, command(2), third, rescoped(command(4), user="di"), command(5)):
         history.call(0, execute(each))
     to_lease_end(history, ONE, KEEP)
     history.call(1, configure(history, witness=False))
-    for request in (prune(1), lookup(command(2)), anonymise("cy"), anonymise(), OBSERVE):
+    for request in (prune(1), lookup(command(2)), anonymise("di"), anonymise("cy"), anonymise(), OBSERVE):
         history.call(1, request)
     history.call(0, anonymise("cy"))
     for request in (anonymise("bob", 1), prune(), prune()):
@@ -221,6 +231,7 @@ def queue_for_the_last_event(history: Run, first: Request, second: Request) -> N
 
 TOURS: tuple[Callable[[Run], None], ...] = (
     sweeping,
+    sweeping_in_ascii_order,
     draining,
     pruning,
     pruned_under_a_waiter,

@@ -24,7 +24,7 @@ from fencepost_spec.commands import Reason
 
 ONE, TWO = witnessed(command(1)), witnessed(command(2))
 DOUBTS = ("unknown", "committed", "error", "broken")
-REFUSALS = ("reserve", "deny", "take_over", "check", "finalize", "fail", "commit")
+REFUSALS = ("reserve", "deny", "take_over", "check", "recheck", "finalize", "fail", "commit")
 FAILURES = (*(reason.value for reason in Reason), "swallow", "commit", "slow", "unknown")
 
 

@@ -26,6 +26,7 @@ from fencepost_conformance.suites.commands.calls import (
     stall_at_commit,
     stall_at_end,
     stall_in_effect,
+    sweep,
     to_lease_end,
     witnessed,
     work,
@@ -36,6 +37,7 @@ from fencepost_conformance.suites.commands.scripts import (
     ONE,
     REFUSALS,
     TWO,
+    abandoned,
     altered,
     lapsed,
     reserved,
@@ -54,7 +56,8 @@ def _nested(depth: int) -> Any:
 
 
 def shapes(history: Run) -> None:
-    scopes: list[Json] = [{"id": "short"}, {"id": identity(1) + "\n"}, {"tenant": ""}, {"tenant": "nul\0"}]
+    scopes: list[Json] = [{"id": id_} for id_ in ("i" * 15, "i" * 129, identity(1) + "\n")]
+    scopes += [{"tenant": ""}, {"tenant": "nul\0"}]
     scopes += [{"actor": "a" * 257}, {"user": "\ud800"}, {"flow": "and a user"}, {"actor_kind": "robot"}]
     for changes in scopes:
         history.call(0, execute(rescoped(command(), **changes)))
@@ -156,7 +159,8 @@ def failing_effects(history: Run) -> None:
 
 def results(history: Run) -> None:
     longest = "x" * (MAX_RESULT_BYTES - 2)
-    for n, result in enumerate(("nul\0", None, {"b": [0.1, True], "a": "é"}, longest, longest + "x"), 1):
+    exact = {"b": [0.1, True, 2**53 - 1], "a": "é"}
+    for n, result in enumerate(("nul\0", None, exact, longest, longest + "x", longest[1:] + "é"), 1):
         for _ in range(2):
             history.call(0, execute(command(n), effect(result=result)))
 
@@ -222,8 +226,10 @@ def timeouts_in_work(history: Run) -> None:
 
 
 def timeouts_in_recovery(history: Run) -> None:
-    lapsed(history)
+    abandoned(history)
     for _ in at_each_statement(history, 1, lambda: recover(ONE)):
+        history.fault(1, "timeout")
+    for _ in at_each_statement(history, 1, sweep):
         history.fault(1, "timeout")
 
 
