@@ -142,7 +142,9 @@ def test_every_run_loses_the_reply_to_every_kind_of_transaction(name, server):
         for side, duel in races.certain(sides, suite.timeless):
             if duel.fault == "lost_reply":
                 races.duel(runner, side, duel, Pick())
-        for tour in (tour for tour in suite.tours() if tour.__name__.startswith("lost_")):
+        for tour in (
+            tour for tour in suite.tours() if getattr(tour, "func", tour).__name__.startswith("lost_")
+        ):
             with runner.history() as history:
                 tour(history)
     assert KINDS[name] - seen == set()

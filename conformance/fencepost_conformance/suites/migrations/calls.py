@@ -8,7 +8,7 @@ from fencepost_model.migrations.state import Migration, State
 
 Steps = Sequence[Migration]
 
-MIGRATING = ("migrate", "migrate_any")
+MIGRATING = ("migrate", "migrate_any", "migrate_files")
 
 
 def app(version: int, *lines: str, name: str = "step") -> Migration:
