@@ -127,9 +127,10 @@ def test_counts_saturate(world):
     assert counts(world) == [MAX_COUNT]
 
 
-def test_a_missing_charge_proves_nothing(world):
+@pytest.mark.parametrize("damage", [{}, {"field": "generation"}, {"field": "allowed"}])
+def test_a_missing_or_altered_charge_proves_nothing(world, damage):
     world.call("reserve", command=attempt(1))
-    world.call("corrupt", id=identity(1))
+    world.call("corrupt", id=identity(1), **damage)
     world.now = LEASE
     assert world.call("reserve", command=attempt(1)) == UNAVAILABLE
     assert world.call("recover", scope=attempt(1)["scope"]) == Ok({"state": "stuck"})

@@ -19,7 +19,7 @@ _RECORDS = (
 OPTIONAL = {
     "captcha": (*_RECORDS, "prune_tokens", "retire_token_key"),
     "commands": (*_COMMANDS, "stuck", "guess"),
-    "counters": (*_WINDOWS, "record_ring", "preset", "corrupt"),
+    "counters": (*_WINDOWS, "record_ring", "preset", "corrupt", "corrupt_fields"),
     "evidence": _RECORDS,
     "issuance": ("begin", "preset", "corrupt"),
     "lockouts": (*_WINDOWS, "current_lockout", "preset", "corrupt"),

@@ -11,6 +11,12 @@ from fencepost_impl.session import Session
 from fencepost_impl.transaction import Statement
 from fencepost_spec.migrations import PROFILE_FEATURES
 
+_DAMAGE = {
+    None: "DELETE FROM fencepost.counter_charges",
+    "generation": "UPDATE fencepost.counter_charges SET generation = generation + 1",
+    "allowed": "UPDATE fencepost.counter_charges SET allowed = false",
+}
+
 
 def setup(actor: Actor) -> None:
     install(actor, [])
@@ -79,5 +85,5 @@ class Calls(commands.Calls):
         self._actor.database.write(lock, Statement(sql, args))
 
     def corrupt(self, args: Args) -> None:
-        delete = Statement("DELETE FROM fencepost.counter_charges WHERE id = %s", [args["id"]])
-        self._actor.database.write(rows.lock(args["id"]), delete)
+        damage = Statement(f"{_DAMAGE[args.get('field')]} WHERE id = %s", [args["id"]])
+        self._actor.database.write(rows.lock(args["id"]), damage)

@@ -99,6 +99,13 @@ class Counters(Commands):
         )
 
     def on_corrupt(self, state: State, now: int, call: Call) -> Steps:
-        tables = COUNTING.tables(state)
-        deleted = tables.deleted | ({call.args["id"]} & tables.charges.keys())
-        return Step(COUNTING.holding(state, replace(tables, deleted=deleted)), Ok())
+        tables, command = COUNTING.tables(state), call.args["id"]
+        if not (charge := tables.charge(command)):
+            return Step(state, Ok())
+        stored = {
+            "generation": replace(charge, generation=charge.generation + 1),
+            "allowed": replace(charge, allowed=False),
+        }.get(call.args.get("field", ""))
+        return Step(
+            COUNTING.holding(state, replace(tables, damaged=tables.damaged.set(command, stored))), Ok()
+        )

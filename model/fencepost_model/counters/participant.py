@@ -113,8 +113,8 @@ class Counting(Participant[Tables]):
                     counter.dimension: _shown(window) for counter, window in charge.snapshots.items()
                 },
             }
-            for command, charge in sorted(tables.charges.items())
-            if command not in tables.deleted and not state.commands[command].pruned
+            for command in sorted(tables.charges)
+            if (charge := tables.charge(command)) and not state.commands[command].pruned
         ]
         in_order = sorted(
             (*tables.store.windows.items(), *tables.closed),

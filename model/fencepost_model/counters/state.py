@@ -45,11 +45,11 @@ class Tables:
     guesses: tuple[str, ...] = ()  # the stand-in comparison's rows, sorted
     closed: frozenset[tuple[Counter, Window]] = frozenset()  # windows that no key leads to any more
     # Damage is kept beside the truth, so that the invariants can still be stated.
-    deleted: frozenset[str] = frozenset()  # charges
+    damaged: frozendict[str, Charge | None] = frozendict()  # charges as they are stored; None is deleted
     preset: frozenset[Counter] = frozenset()
 
     def charge(self, command: str) -> Charge | None:
-        return None if command in self.deleted else self.charges.get(command)
+        return self.damaged.get(command, self.charges.get(command))
 
 
 @lru_cache(maxsize=256)

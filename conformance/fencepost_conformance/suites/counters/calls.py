@@ -14,6 +14,9 @@ OPERATIONS: dict[str, Profile] = {
     **{operation: profile for profile in PROFILES.values() for operation in profile.operations},
     **{operation: PROFILES[kind] for operation, kind in GENERIC.items()},
 }
+ONE_OF_EACH = tuple({profile: operation for operation, profile in OPERATIONS.items()}.values())
+# Tenants and operations that differ from the usual pair in one of the two.
+ELSEWHERE = (("globex", PASSWORD), ("acme", "app.pin-change"))
 
 WINDOW = 6 * LEASE
 FRESHNESS = 4 * LEASE
@@ -91,12 +94,20 @@ def attempt(n: int, who: str = "ann", operation: str = PASSWORD, tenant: str = "
     return {"scope": scope, "payload": payload, "inputs": {"counters": supplied}}
 
 
+def with_value(of: Json, dimension: str, value: str) -> Json:
+    """The command with another value in one dimension, be that in its input or its scope."""
+    if dimension in (given := of["inputs"]["counters"]):
+        return {**of, "inputs": {**of["inputs"], "counters": {**given, dimension: value}}}
+    members = {"subject": ("user", "actor"), "resource": ("record",)}.get(dimension, (dimension,))
+    return calls.rescoped(of, **dict.fromkeys(members, value))
+
+
 def probe(of: Json, correct: bool = False) -> Request:
     return Request("probe", {"command": of, "correct": correct})
 
 
-def prune_windows(limit: int = 50) -> Request:
-    return Request("prune_windows", {"tenant": "acme", "operation": PASSWORD, "limit": limit})
+def prune_windows(limit: int = 50, tenant: str = "acme", operation: str = PASSWORD) -> Request:
+    return Request("prune_windows", {"tenant": tenant, "operation": operation, "limit": limit})
 
 
 def record_ring(tenant: str = "acme", operation: str = PASSWORD) -> Request:
@@ -113,5 +124,12 @@ def preset(dimension: str, count: int) -> Request:
     )
 
 
-def corrupt(of: Json) -> Request:
-    return Request("corrupt", {"id": of["scope"]["id"]})
+def corrupt(of: Json, field: str | None = None) -> Request:
+    return Request("corrupt", {"id": of["scope"]["id"]} | ({"field": field} if field else {}))
+
+
+def lose_commit(history: Run, actor: int, request: Request) -> None:
+    """Make a call whose first COMMIT never arrives, so that nothing of that transaction may remain."""
+    calls.stall_at_commit(history, actor, request)
+    history.fault(actor, "lost_request")
+    history.finish(actor)

@@ -42,13 +42,13 @@ def full(history: Run) -> None:
 
 
 def window_about_to_end(history: Run) -> None:
-    history.call(0, execute(ONE))
+    one_short(history)
     history.move_clock(history.now + WINDOW - LEASE // 2)
 
 
 def rotating(history: Run) -> None:
     """Actor 1 has a new key, which it has not used yet."""
-    history.call(0, execute(ONE))
+    one_short(history)
     history.call(1, configure(history, keys=keys(3, 2)))
 
 
@@ -59,11 +59,11 @@ def tenant_uncounted(history: Run) -> None:
 
 def ready_to_retire(history: Run) -> None:
     """Actors 0 and 1 have key 3. One user's windows have an alias under it, and the rest are pruned."""
-    history.call(0, execute(attempt(1, "bob")))
+    history.call(0, reserve(attempt(1, "bob")))
     history.move_clock(history.now + WINDOW)
     for actor in (0, 1):
         history.call(actor, configure(history, keys=keys(3, 2)))
-    history.call(0, execute(attempt(2)))
+    history.call(0, reserve(attempt(2)))
     history.call(0, prune_windows())
 
 
@@ -111,7 +111,7 @@ def two_guesses(history: Run) -> Pair:
 
 
 def pruning_against_charge(history: Run) -> Pair:
-    history.call(0, execute(ONE))
+    one_short(history)
     history.move_clock(history.now + WINDOW)
     return prune_windows(), reserve(attempt(2))
 

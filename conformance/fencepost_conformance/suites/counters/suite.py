@@ -7,7 +7,7 @@ from fencepost_conformance.api import Bounds, Pick, Request, events
 from fencepost_conformance.suites.commands.calls import Json, Pair, Run, sent, witnessed
 from fencepost_conformance.suites.commands.suite import CommandsSuite, Script
 from fencepost_conformance.suites.commands.waits import Caller, Rows
-from fencepost_conformance.suites.counters import bounds, calls, scripts, tours
+from fencepost_conformance.suites.counters import bounds, calls, dimensions, rings, scripts, tours, upkeep
 from fencepost_conformance.suites.counters.calls import FRESHNESS, LIMIT, PASSWORD, WINDOW, keys, policy
 from fencepost_model.commands.state import State
 from fencepost_model.counters.model import COUNTING, Counters
@@ -29,6 +29,7 @@ class CountersSuite(CommandsSuite):
         "retire_key",
         "preset",
         "corrupt",
+        "corrupt_fields",
     )
     examples = 35
     timely = "CNT-11"
@@ -70,12 +71,15 @@ class CountersSuite(CommandsSuite):
         return calls.probe(calls.attempt(n, pick(("ann", "bob")), calls.TOTP), correct=pick.one_in(3))
 
     def pick_upkeep(self, history: Run, pick: Pick) -> Request:
-        return pick((calls.prune_windows(), calls.record_ring(), calls.retire_key(pick((2, 2, 3)))))
+        return pick(
+            (calls.prune_windows(pick((50, 1))), calls.record_ring(), calls.retire_key(pick((2, 2, 3))))
+        )
 
     def pick_damage(self, history: Run, pick: Pick) -> Request:
         stored = [each for each in sent(history) if each["scope"]["id"] in history.state.commands]
         if stored and pick.one_in(2):
-            return calls.corrupt(pick(stored))
+            fields = ("generation", "allowed") if history.offers("corrupt_fields") else ()
+            return calls.corrupt(pick(stored), pick((None, *fields)))
         # Only upwards: a check may read its windows one at a time, and relies on counts never falling.
         return calls.preset(pick(("subject", "network")), counters.MAX_COUNT)
 
@@ -88,7 +92,7 @@ class CountersSuite(CommandsSuite):
                 yield charge.prepared_at + charge.terms.freshness
 
     def tours(self) -> Iterable[Script]:
-        return tours.TOURS
+        return (*tours.TOURS, *dimensions.TOURS, *rings.TOURS, *upkeep.TOURS)
 
     def bounds(self) -> Sequence[Bounds[State]]:
         return bounds.BOUNDS

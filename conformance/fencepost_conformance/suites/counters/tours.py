@@ -1,8 +1,9 @@
 """Scripts that every run plays once. They only make calls: the oracle judges every answer."""
 
-from fencepost_conformance.api import Request
+from functools import partial
+
+from fencepost_conformance.api import Request, Unsupported
 from fencepost_conformance.suites.commands.calls import (
-    KEEP,
     LEASE,
     Json,
     Run,
@@ -10,7 +11,6 @@ from fencepost_conformance.suites.commands.calls import (
     effect,
     execute,
     lockstep,
-    prune,
     queue,
     recover,
     rescoped,
@@ -21,10 +21,13 @@ from fencepost_conformance.suites.commands.calls import (
     witnessed,
     work,
 )
+from fencepost_conformance.suites.commands.suite import Script
 from fencepost_conformance.suites.counters.calls import (
     FRESHNESS,
     GENERIC,
+    LIMIT,
     NETWORKS,
+    ONE_OF_EACH,
     OPERATIONS,
     PASSWORD,
     RESPELT,
@@ -37,9 +40,6 @@ from fencepost_conformance.suites.counters.calls import (
     policy,
     preset,
     probe,
-    prune_windows,
-    record_ring,
-    retire_key,
     use,
     use_own_limits,
 )
@@ -83,11 +83,7 @@ def _misfits(operation: str) -> list[Json]:
 
 
 def shapes(history: Run) -> None:
-    wrong = [
-        misfit
-        for operation in {p: o for o, p in OPERATIONS.items()}.values()
-        for misfit in _misfits(operation)
-    ]
+    wrong = [misfit for operation in ONE_OF_EACH for misfit in _misfits(operation)]
     wrong += [command(1, inputs=ONE["inputs"]), attempt(1, session=""), attempt(1, region="eu")]
     for network in ("198.51.100.0/24", "fe80::1%eth0", "224.0.0.1", "::ffff:0.0.0.0", "::", "localhost"):
         wrong.append(attempt(1, network=network))
@@ -176,17 +172,20 @@ def preparation(history: Run) -> None:
     history.move_clock(history.now + 1)
 
 
-def rotation(history: Run) -> None:
-    """Actor 0 never learns the new keys."""
-    use(history, credential=policy(3))
+def takeover_under_each_policy(history: Run) -> None:
+    """Each differs from the charge's in one member."""
     one_short(history)
-    wrong = (keys(3), keys(2, name="swapped"), keys(2, 1))
-    for n, ring in enumerate((*wrong, keys(4, 2), keys(4, 3, 2), keys(6, 5, 4, 2)), 2):
-        history.call(1, configure(history, keys=ring))
-        history.call(1, execute(attempt(n)))
-    history.call(0, work(ONE))
-    history.call(0, execute(attempt(8)))
-    history.call(1, execute(attempt(8)))
+    to_lease_end(history, ONE)
+    others = [policy(window_us=WINDOW + 1), policy(freshness_us=FRESHNESS + 1)]
+    if history.offers("limits"):
+        others += [
+            policy(limits={"tenant": LIMIT + 1}),
+            policy(limits={}),
+            policy(LIMIT + 1, limits={"tenant": LIMIT}),
+        ]
+    for other in others:
+        history.call(1, configure(history, credential=other))
+        history.call(1, reserve(ONE))
 
 
 def takeover(history: Run) -> None:
@@ -217,14 +216,19 @@ def two_for_the_last_place(history: Run) -> None:
     lockstep(history, execute(attempt(2)), execute(attempt(3)))
 
 
-def missing_charge(history: Run) -> None:
+def damaged_charge(history: Run, field: str | None) -> None:
+    """Before the first check, the takeover and the vote. A sound charge lies beside them."""
+    if field and not history.offers("corrupt_fields"):
+        raise Unsupported("corrupt_fields")
+    use(history, credential=policy(3))
     full(history)
+    history.call(2, reserve(attempt(3)))
     for each in (ONE, attempt(2)):
-        history.call(2, corrupt(each))
+        history.call(2, corrupt(each, field))
     history.call(1, work(attempt(2)))
     to_lease_end(history, ONE)
-    history.call(2, reserve(ONE))
-    history.call(2, recover(ONE))
+    for request in (reserve(ONE), recover(ONE), reserve(attempt(3))):
+        history.call(2, request)
 
 
 def flood(history: Run) -> None:
@@ -261,80 +265,6 @@ def probes(history: Run) -> None:
     history.call(0, probe(attempt(4, operation=TOTP)))
 
 
-def pruning(history: Run) -> None:
-    """Ann's windows and the tenant's end first, then Bob's. Other tenants and operations are not touched."""
-    began = history.now
-    for each in (ONE, attempt(2, tenant="globex"), attempt(3, operation="app.pin-change")):
-        history.call(0, execute(each))
-    to_lease_end(history, ONE, KEEP)
-    history.call(0, prune(1))
-    history.call(0, execute(attempt(4, "bob")))
-    history.move_clock(began + WINDOW - 1)
-    history.call(1, prune_windows())
-    history.move_clock(began + WINDOW)
-    history.call(1, prune_windows(1))
-    history.move_clock(began + 2 * WINDOW)
-    history.call(1, prune_windows(3))
-    history.call(0, execute(attempt(5)))
-
-
-def window_ends_while_pruning_waits(history: Run) -> None:
-    began = history.now
-    window_about_to_end(history)
-    stall_at_commit(history, 0, reserve(attempt(2, "bob")))
-    queue(history, 1, prune_windows())
-    history.move_clock(began + WINDOW)
-
-
-def retiring(history: Run) -> None:
-    """Key 2 goes. Rings with it and without it then share old windows, and race for new ones."""
-    use(history, credential=policy(5))
-    history.call(0, execute(attempt(1, "bob")))
-    history.call(2, retire_key())
-    history.call(0, configure(history, keys=keys(3, 2)))
-    history.call(1, configure(history, keys=keys(3)))
-    history.call(0, execute(attempt(2)))
-    history.call(2, retire_key())
-    history.call(0, execute(attempt(3, "bob")))
-    for version in (3, 1, 2, 2, 1, 3):
-        history.call(2, retire_key(version))
-    history.call(2, execute(attempt(4)))
-    history.call(1, execute(attempt(4)))
-    lockstep(history, reserve(attempt(5, "cyd")), reserve(attempt(6, "cyd")))
-
-
-def retiring_elsewhere(history: Run) -> None:
-    """Another tenant's history and another operation's move on, while this one keeps key 2 in use."""
-    use(history, credential=policy(5))
-    one_short(history)
-    others = (("globex", PASSWORD), ("acme", "app.pin-change"))
-    history.call(1, configure(history, keys=keys(3, 2)))
-    history.call(2, configure(history, keys=keys(3)))
-    for n, (tenant, operation) in enumerate(others, 2):
-        history.call(0, record_ring(tenant, operation))
-        history.call(2, record_ring(tenant, operation))
-        history.call(1, record_ring(tenant, operation))
-        history.call(2, retire_key(2, tenant, operation))
-        history.call(1, execute(attempt(n, operation=operation, tenant=tenant)))
-    history.call(0, work(ONE))
-    history.call(0, execute(attempt(4)))
-    lockstep(history, reserve(attempt(5, "bob")), reserve(attempt(6, "bob")))
-
-
-def two_retirements(history: Run) -> None:
-    """The windows outlive both the key that named their roots and the next."""
-    use(history, credential=policy(5))
-    history.call(0, execute(ONE))
-    for n, (both, old) in enumerate(((keys(3, 2), 2), (keys(4, 3), 3)), 2):
-        history.call(0, configure(history, keys=both))
-        history.call(0, execute(attempt(n)))
-        history.call(1, retire_key(old))
-    history.call(1, configure(history, keys=keys(4, 2)))
-    history.call(1, execute(attempt(4)))
-    history.call(2, configure(history, keys=keys(4)))
-    history.call(2, execute(attempt(5)))
-
-
 def counter_only(history: Run) -> None:
     for operation in (PASSWORD, *GENERIC, TOTP, "app.note"):
         history.call(0, Request("counter_only", {"operation": operation}))
@@ -365,7 +295,7 @@ def crossing_windows(history: Run) -> None:
     queue(history, 2, reserve(attempt(5)))
 
 
-TOURS = (
+TOURS: tuple[Script, ...] = (
     every_profile,
     shapes,
     privileged_limit,
@@ -377,19 +307,14 @@ TOURS = (
     window_ends_during_a_wait,
     changed_window,
     preparation,
-    rotation,
     takeover,
+    takeover_under_each_policy,
+    *(partial(damaged_charge, field=field) for field in (None, "generation", "allowed")),
     lost_takeover,
     two_for_the_last_place,
-    missing_charge,
     flood,
     window_ends_under_work,
     probes,
-    pruning,
-    window_ends_while_pruning_waits,
-    retiring,
-    retiring_elsewhere,
-    two_retirements,
     counter_only,
     neighbours_of_work,
     neighbours_of_a_reservation,
