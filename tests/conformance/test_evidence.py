@@ -56,6 +56,11 @@ def test_exploring_finds_the_dead_end_of_a_revoked_record_that_cannot_vote(monke
     assert flaws("evidence", 2) == {"EVI-40"}
 
 
+def test_exploring_finds_a_stalled_issuer_that_writes_under_a_retired_key(monkeypatch):
+    monkeypatch.setattr("fencepost_model.evidence.issuing.stale", lambda state, settings: False)
+    assert "EVI-59" in flaws("evidence", 3)
+
+
 def test_exploring_finds_a_token_that_wins_twice(monkeypatch):
     reserve = Claiming.reserve
     monkeypatch.setattr(
