@@ -158,6 +158,7 @@ def _next_version(change: Change, current: Lockout | None, now: datetime) -> Loc
         if current and current.in_force(now):
             raise Abort(Reason.CONFLICT)
         return Lockout(version + 1, now, now + change.duration_us * _MICROSECOND, None)
-    if current is None or current.ended:
+    assert current, "an end expects a version of at least 1"
+    if current.ended:
         raise Abort(Reason.CONFLICT)
     return current._replace(version=version + 1, ended=now)

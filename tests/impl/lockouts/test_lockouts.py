@@ -146,6 +146,13 @@ def test_bad_changes_make_no_command(app):
     assert app.count("fencepost.commands") == 0
 
 
+def test_counting_the_changes_themselves_is_reported(app):
+    counters = CountersWithLockouts(KEYS, operations={"identity.risk.start-lockout": "credential"})
+    options = {"admission": allow, "disclosure": allow, "max_duration": timedelta(hours=1)}
+    with refused("invalid"):
+        Lockouts(app.database, app.coordinator(counters), counters, **options).change(start())
+
+
 def test_enforcement_fails_closed_without_its_tables(pool):
     with refused("not_installed"):
         attempt(App(pool, "counters"))

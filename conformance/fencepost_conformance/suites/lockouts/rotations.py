@@ -3,6 +3,7 @@
 from functools import partial
 
 from fencepost_conformance.suites.commands.calls import (
+    OBSERVE,
     Run,
     execute,
     queue,
@@ -15,10 +16,8 @@ from fencepost_conformance.suites.counters.calls import (
     attempt,
     configure,
     keys,
-    policy,
     prune_windows,
     retire_key,
-    use,
 )
 from fencepost_conformance.suites.lockouts.calls import (
     BRIEF,
@@ -26,12 +25,14 @@ from fencepost_conformance.suites.lockouts.calls import (
     change,
     current,
     end,
+    raise_epoch,
     start,
 )
 from fencepost_conformance.suites.lockouts.scripts import (
     admin,
     briefly_locked,
     locked,
+    stall_in_change,
 )
 
 
@@ -92,20 +93,35 @@ def readings(history: Run) -> None:
         history.call(1, current())
 
 
-def growing_rings(history: Run) -> None:
-    """Under each size of ring, Ann's lockout gains a version, and Bob's is found by its first key alone."""
-    use(history, credential=policy(9))
-    locked(history)
-    history.call(0, change(start(2, user="bob")))
-    for version, newest in enumerate((3, 4, 5), 1):
-        history.call(0, configure(history, keys=keys(*range(newest, 1, -1))))
-        history.call(0, change((end if version % 2 else start)(2 + version, version)))
-        for n, who in enumerate(("ann", "cyd")):
-            history.call(0, execute(attempt(10 * version + n, who)))
-        if history.offers("current_lockout"):
-            for who in ("ann", "bob", "cyd"):
-                history.call(0, current(who))
-    history.call(0, execute(attempt(1, "bob")))
+def under_a_ring(size: int, history: Run) -> None:
+    """Older lockouts, under the first key alone, differ from Ann's in tenant, operation or user."""
+    for tenant in ("globex", "acme"):
+        history.call(0, raise_epoch(tenant=tenant))
+    for n, other in enumerate(({"tenant": "globex"}, {"operation": "app.pin-change"}, {"user": "bob"}), 1):
+        history.call(0, change(start(n, 0, duration_us=DURATION - n, **other)))
+    history.call(0, configure(history, keys=keys(*range(1 + size, 1, -1))))
+    for each in (start(4), start(5, user="cyd"), end(6, user="cyd")):
+        history.call(0, change(each))
+    for n, who in enumerate(("ann", "bob", "cyd"), 1):
+        history.call(0, execute(attempt(n, who)))
+    if history.offers("retire_key"):
+        history.call(0, retire_key())  # Bob's attempt has filed his lockout under any newer keys
+    for who in ("ann", "bob", "cyd", "dee"):
+        history.call(0, current(who))
+
+
+def one_commit(size: int, history: Run) -> None:
+    """At a change's next commit point, and at the one after, its epoch is raised and all is read back."""
+    admin(history)
+    history.call(0, configure(history, keys=keys(*range(1 + size, 1, -1))))
+    for n in (1, 2):
+        stall_in_change(history, 0, start(n, user=f"user-{n}"))
+        if n > 1:
+            history.advance(0, limit=1)
+            history.advance(0, "commit")
+        queue(history, 1, raise_epoch())
+        history.call(2, OBSERVE)
+        history.drain()
 
 
 def read_across_a_rotation(lead: int, history: Run) -> None:
@@ -143,7 +159,7 @@ TOURS: tuple[Script, ...] = (
     retention,
     retiring_waits_for_the_window,
     readings,
-    growing_rings,
+    *(partial(tour, size) for tour in (under_a_ring, one_commit) for size in (1, 2, 3, 4)),
     *(partial(read_across_a_rotation, lead) for lead in (1, 2, 3)),
     who_holds_a_key,
 )
