@@ -10,6 +10,7 @@ from fencepost_impl.counters import Counters, CredentialPolicy, retire_key
 from fencepost_impl.errors import Refused, Unavailable
 from fencepost_impl.evidence import INITIATION, Issued, erase, expire
 from fencepost_impl.keys import KeyRing
+from fencepost_spec.captcha import ISSUE
 from tests.impl.command_app import KEYS, NEW, ROTATED, effect, refused
 from tests.impl.evidence_app import FLOW, PROFILE, SECOND, SIGN_UP, TOKEN, scope
 
@@ -121,6 +122,13 @@ def test_a_repeat_is_compared_even_once_the_profile_has_gone(app):
             record.replay(**other)
     with refused("refused"):
         app.commands.reserve(app.consumer(record))
+
+
+def test_a_command_made_by_hand_claims_nothing_without_a_profile(app):
+    issuer, issuing = app.issuers[-1], scope(ISSUE)
+    request = issuer.parse(issuing, {"operation": SIGN_UP, "context": FLOW, "profile": "p", "token": TOKEN})
+    with refused("refused"):
+        app.commands.reserve(issuer.command(issuing, request))
 
 
 def test_only_an_administrators_evidence_is_bound_to_its_actor(app):

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fencepost_conformance.api import START, Bounds, Pick, Request, Simulation, events
-from fencepost_conformance.suites.captcha import calls, scripts, tokens
+from fencepost_conformance.suites.captcha import calls, locks, scripts, tokens
 from fencepost_conformance.suites.captcha.calls import BEFORE_RESET, LOGIN, keys
 from fencepost_conformance.suites.commands.calls import Json, Pair, Run
 from fencepost_conformance.suites.commands.suite import Script
+from fencepost_conformance.suites.commands.waits import Caller, Rows
 from fencepost_conformance.suites.evidence import records
 from fencepost_conformance.suites.evidence.bounds import within
 from fencepost_conformance.suites.evidence.calls import INITIATE, carrying, prune
@@ -73,7 +74,7 @@ class CaptchaSuite(EvidenceSuite):
         return {token: stage[state.commands[winner.command].state] for token, winner in winners.items()}
 
     def tours(self) -> Iterable[Script]:
-        return [*scripts.TOURS, *tokens.TOURS, *self.record_tours()]
+        return [*scripts.TOURS, *tokens.TOURS, locks.neighbours, *self.record_tours()]
 
     def openings(self) -> Sequence[Script]:
         return [scripts.ready_to_reset, tokens.rotated, *self.for_sample(*records.OPENINGS)]
@@ -86,6 +87,9 @@ class CaptchaSuite(EvidenceSuite):
             tokens.pruning_and_claiming,
             tokens.retiring_and_claiming,
         ]
+
+    def rows(self, caller: Caller) -> Rows | None:
+        return locks.rows(caller)
 
     def secrets(self) -> Iterable[str]:
         return (*super().secrets(), calls.TOKEN_SECRET)

@@ -1,6 +1,7 @@
 """Scripts that claim and prune tokens, and rotate their keys. The oracle judges every answer."""
 
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from fencepost_conformance.api import Request
@@ -111,18 +112,22 @@ def strangers_keys(history: Run) -> None:
 
 
 def growing_rings(history: Run) -> None:
-    """Each ring knows the first winner and the last, and fails to commit once. 17 keys are too many."""
+    """Each ring knows the earlier winners, and shuts out the last ring. Its first claim is all or nothing."""
     history.call(0, LOGIN.issue(history))
-    for n, size in enumerate((2, 3, evidence.MAX_KEYS), 2):
-        history.call(0, configure(history, keys=keys(*range(size, 0, -1))))
+    for n, (last, size) in enumerate(pairwise((1, 2, 5, evidence.MAX_KEYS)), 2):
+        for actor, newest in enumerate((size, last)):
+            history.call(actor, configure(history, keys=keys(*range(newest, 0, -1))))
         for won in sorted({1, n - 1}):
             history.call(0, reusing(history, 9, token=token(won)))
         stall_in_reservation(history, 0, reusing(history, 10 + n, token=token(n)))
         history.fault(0, "lost_request")
-        history.call(0, LOGIN.issue(history, n))
+        stall_after_reserving(history, 0, LOGIN.issue(history, n))
+        if history.offers("prune_tokens"):
+            history.call(2, prune("tokens"))
+        history.finish(0)
+        history.call(1, LOGIN.issue(history, 9))
     history.call(0, configure(history, keys=keys(*range(evidence.MAX_KEYS + 1, 1, -1))))
     history.call(0, LOGIN.issue(history, 9))
-    history.call(1, prune("tokens"))
 
 
 def tombstones(history: Run) -> None:
@@ -184,8 +189,9 @@ def takeover_before_pruning(changes: Json, history: Run) -> None:
     _about_to_take_over(history)
     history.advance(0, "commit")
     queue(history, 2, prune("tokens"))
-    for actor in range(3):
-        history.finish(actor)
+    history.advance(0, limit=1)
+    history.call(2, LOGIN.issue(history))  # shows that the lease was renewed in the same commit
+    history.drain()
     history.call(0, reusing(history, 2))
     history.call(1, configure(history, keys=keys(2, 1)))
     history.call(1, LOGIN.issue(history, 3))
@@ -268,8 +274,7 @@ def retiring_during_a_rotation(history: Run) -> None:
     stall_in_reservation(history, 0, LOGIN.issue(history))
     queue(history, 1, LOGIN.issue(history, 2))
     queue(history, 2, retire())
-    for actor in range(3):
-        history.finish(actor)
+    history.drain()
     history.call(2, retire())
 
 
