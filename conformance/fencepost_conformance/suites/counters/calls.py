@@ -128,8 +128,10 @@ def corrupt(of: Json, field: str | None = None) -> Request:
     return Request("corrupt", {"id": of["scope"]["id"]} | ({"field": field} if field else {}))
 
 
-def lose_commit(history: Run, actor: int, request: Request) -> None:
-    """Make a call whose first COMMIT never arrives, so that nothing of that transaction may remain."""
-    calls.stall_at_commit(history, actor, request)
-    history.fault(actor, "lost_request")
-    history.finish(actor)
+def watch_commit(history: Run, request: Request, of: Json) -> None:
+    """Make a call about this command. Just after its first COMMIT, a reader must see all or nothing."""
+    calls.stall_at_commit(history, 0, request)
+    history.advance(0, limit=1)
+    for reading in (calls.OBSERVE, calls.lookup(of, admission=True)):
+        history.call(1, reading)
+    history.finish(0)

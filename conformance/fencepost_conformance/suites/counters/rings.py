@@ -16,12 +16,12 @@ from fencepost_conformance.suites.counters.calls import (
     attempt,
     configure,
     keys,
-    lose_commit,
     policy,
     record_ring,
     retire_key,
     use,
     use_own_limits,
+    watch_commit,
 )
 from fencepost_conformance.suites.counters.scripts import (
     ONE,
@@ -51,10 +51,10 @@ def every_ring(history: Run, size: int, tenant_counted: bool) -> None:
     if not tenant_counted:
         use_own_limits(history, policy(limits={}))
     neighbours = [attempt(n, "ann", operation, tenant) for n, (tenant, operation) in enumerate(ELSEWHERE, 2)]
-    lose_commit(history, 0, reserve(ONE))
-    for each in (ONE, *neighbours):
-        history.call(0, reserve(each))
+    watch_commit(history, reserve(ONE), ONE)
+    for each in neighbours:
         history.move_clock(history.now + 1)  # so that no two have windows that look alike
+        history.call(0, reserve(each))
     for each in (ONE, neighbours[0]):
         history.call(0, work(each))
 
@@ -124,7 +124,8 @@ def retiring_elsewhere(history: Run) -> None:
         history.call(2, record_ring(tenant, operation))
         history.call(1, record_ring(tenant, operation))
         history.call(2, retire_key(2, tenant, operation))
-        history.call(1, execute(attempt(n, operation=operation, tenant=tenant)))
+        history.call(2, execute(attempt(n, operation=operation, tenant=tenant)))
+        history.call(2, retire_key())
     history.call(0, work(ONE))
     history.call(0, execute(attempt(4)))
     lockstep(history, reserve(attempt(5, "bob")), reserve(attempt(6, "bob")))

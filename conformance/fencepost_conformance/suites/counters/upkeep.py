@@ -23,12 +23,12 @@ from fencepost_conformance.suites.counters.calls import (
     attempt,
     configure,
     keys,
-    lose_commit,
     policy,
     prune_windows,
     record_ring,
     retire_key,
     use,
+    watch_commit,
 )
 from fencepost_conformance.suites.counters.scripts import (
     ONE,
@@ -80,7 +80,7 @@ def pruning_order(history: Run) -> None:
 def forgetting_is_atomic(history: Run) -> None:
     history.call(0, execute(ONE))
     to_lease_end(history, ONE, KEEP)
-    lose_commit(history, 0, prune())
+    watch_commit(history, prune(), ONE)
 
 
 def _upkeep_due(history: Run) -> None:
