@@ -12,7 +12,7 @@ from fencepost_impl.errors import Refused, Unavailable
 from fencepost_impl.evidence.retirement import hold_keys, refuse_retired
 from fencepost_impl.evidence.vault import Vault, text
 from fencepost_impl.keys import Field, Key, KeyRing
-from fencepost_impl.locks import lock_id
+from fencepost_impl.locks import lock_alone, lock_id
 from fencepost_impl.transaction import Database, Result, Statement
 from fencepost_spec.commands import Code
 from fencepost_spec.evidence import COUNTED_AS, PhoneContext, PhonePolicy, PhoneRequest
@@ -20,8 +20,6 @@ from fencepost_spec.evidence import COUNTED_AS, PhoneContext, PhonePolicy, Phone
 _COLUMNS = "id, key_version, fingerprint, charged_at, snapshots, seal"
 _READ = f"SELECT {_COLUMNS} FROM fencepost.phone_attempts WHERE id = %s"
 _INSERT = f"INSERT INTO fencepost.phone_attempts ({_COLUMNS}) VALUES (%s, %s, %s, %s, %s, %s)"
-# The row cannot be inserted before its windows are charged, so the lock is on its name.
-_LOCK = "SELECT pg_advisory_xact_lock(%s::bigint) IS NULL"
 _SEAL = "fencepost.attempt.seal"
 _FINGERPRINT = "fencepost.attempt.fingerprint"
 
@@ -58,7 +56,8 @@ class Attempts:
         """The attempt with this ID, charged now unless it was before, and the time."""
         meter = self._meter(scope.tenant, request.operation, request.context)
         asked = text(scope.model_dump(), request.model_dump())
-        lock = Statement(_LOCK, [lock_id("fencepost.attempt", scope.id)])
+        # The row cannot be inserted before its windows are charged, so the lock is on its name.
+        lock = lock_alone(lock_id("fencepost.attempt", scope.id))
         hold = hold_keys(self._vault)
         with database.transaction() as tx:
             _, found, *rest, clock = tx.run(lock, Statement(_READ, [scope.id]), *hold, *meter.lock(), CLOCK)

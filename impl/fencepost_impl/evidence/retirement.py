@@ -12,7 +12,7 @@ from fencepost_impl.distinct import distinct
 from fencepost_impl.errors import Refused, Unavailable
 from fencepost_impl.evidence.vault import Vault
 from fencepost_impl.keys import MAX_VERSION
-from fencepost_impl.locks import lock_id
+from fencepost_impl.locks import lock_alone, lock_id
 from fencepost_impl.migrations.runner import needs_tables
 from fencepost_impl.transaction import Database, Result, Statement
 from fencepost_spec.commands import Code
@@ -24,7 +24,6 @@ _IN_USE = Statement(f"""
     SELECT {distinct("fencepost.evidence", "key_version")},
            {distinct("fencepost.phone_attempts", "key_version")},
            {distinct("fencepost.evidence", "encode(substring(response FOR 4), 'hex')")}""")
-_LOCK = "SELECT pg_advisory_xact_lock(%s::bigint) IS NULL"
 _SHARE_LOCKS = """
     SELECT pg_advisory_xact_lock_shared(%s::bigint) IS NULL,
            pg_advisory_xact_lock_shared(%s::bigint) IS NULL"""
@@ -60,7 +59,7 @@ def retire_record_key(database: Database, ring: str, version: int) -> None:
         raise ValueError(f"a key version must be an integer from 1 to {MAX_VERSION}")
     ring = str(ring)
     with needs_tables(["evidence"]), database.transaction() as tx:
-        _, found = tx.run(Statement(_LOCK, [_lock_id(ring, version)]), _IN_USE)
+        _, found = tx.run(lock_alone(_lock_id(ring, version)), _IN_USE)
         if version in getattr(_in_use(found), ring):
             raise Refused(
                 Code.IN_USE, f"version {version} of {ring} is needed until a sweep removes its rows"
