@@ -6,7 +6,7 @@ disclose:  (ask: disclosure), resolve, reveal
 execute:   execute, prechecks, the coordinator's steps
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from fencepost_model.counters.model import COUNTING, Counters
 from fencepost_model.evidence import issuing, phone, upkeep
 from fencepost_model.evidence import sweeps as sweeping
 from fencepost_model.evidence.issuing import Issuing, Wanted
-from fencepost_model.evidence.state import TABLES, Passed, Record, as_text, claim, tables
+from fencepost_model.evidence.state import TABLES, Passed, Record, as_text, changed, claim, stale, tables
 from fencepost_model.evidence.using import Because, Using
 from fencepost_spec import evidence
 from fencepost_spec.commands import Code, Scope
@@ -64,6 +64,17 @@ class Evidence(Counters):
     def interrupted(self, state: State, call: Call) -> Sequence[Step[State]]:
         stuck = [Step(state, STUCK)] if call.op == "resolve" else []  # the fault may have hit a vote
         return [*super().interrupted(state, call), *stuck]
+
+    def mistakes(self, state: State, now: int, call: Call) -> Iterator[Step[State]]:
+        """A retirement and a writer that do not see each other."""
+        retired = tables(state).retired
+        if call.op == "retire_record_key":
+            version = call.args["ring"], call.args["version"]
+            yield Step(changed(state, retired=retired | {version}), Ok(), ("EVI-58",))
+        elif call.op in ("evaluate", "commit") and stale(state, state.settings_of(call.actor)):
+            unaware = self.step(changed(state, retired=frozenset()), now, call)
+            for step in [unaware] if isinstance(unaware, Step) else unaware:
+                yield replace(step, state=changed(step.state, retired=retired), because=("EVI-59",))
 
     def using(self, kind: Any) -> Using | None:
         return next((p for p in self.participants if isinstance(p, Using) and p.name == kind), None)

@@ -171,3 +171,10 @@ def test_pruning_waits_for_both_commands_and_then_frees_the_keys(app):
         [attempt.id],
     )
     assert record_keys(app.database) == ([2], [300])
+
+
+def test_a_handle_is_denied_by_a_coordinator_that_has_no_policy(app):
+    record = app.issue_phone()
+    handle = app.commands.reserve(app.consumer(record))
+    app.configure(policy=None)
+    assert (app.commands.work(handle, effect), app.states(record)) == (DENIED, ["released"])

@@ -5,8 +5,9 @@ from typing import Any
 
 from fencepost_conformance.suites.commands.calls import (
     Run,
+    at_each_statement,
     execute,
-    lockstep,
+    queue,
     recover,
     reserve,
     stall_at_commit,
@@ -18,7 +19,6 @@ from fencepost_conformance.suites.evidence.calls import (
     COMPLETE,
     INITIATE,
     claimed,
-    need,
     precheck,
     retire,
     revoke,
@@ -102,20 +102,21 @@ def beside_an_issuer(history: Run) -> None:
 
 
 def two_records_at_once(history: Run) -> None:
-    """A rival has its claims the wrong way round. Then the two records are recovered in different states."""
-    need(history, "revoke")
+    """Two records are held, so rivals lock them and are refused. One has its claims the wrong way round."""
     use_grants(history)
     initiate(history, 1)
     history.call(0, COMPLETE.issue(history, 2))
-    right, crossed = (claimed(history, completion(n, 2)) for n in (22, 23))
+    holder, rival, crossed = (claimed(history, completion(n, 2)) for n in (22, 23, 24))
+    history.call(0, reserve(holder))
     claims = [given["claim"] for given in crossed["inputs"].values()]
     for kind, claim in zip(list(crossed["inputs"]), reversed(claims), strict=True):
         crossed = with_claim(crossed, claim, kind)
-    lockstep(history, reserve(right), reserve(crossed))
-    history.drain()
-    history.call(1, revoke(2))
-    to_lease_end(history, right)
-    history.call(1, recover(right))
+    for _ in at_each_statement(history, 0, lambda: reserve(crossed)):
+        queue(history, 1, reserve(rival))
+        history.drain()
+    history.call(1, revoke(2))  # so that recovery finds the two in different states
+    to_lease_end(history, holder)
+    history.call(1, recover(holder))
 
 
 TOURS = (beside_a_consumer, beside_an_issuer, two_records_at_once)
