@@ -7,14 +7,14 @@ from typing import Any
 from fencepost_conformance.api import Bounds, Happening, Pick, Request, Service, Suite, events
 from fencepost_conformance.suites.velocity import calls, wire
 from fencepost_conformance.suites.velocity.bounds import BOUNDS
-from fencepost_conformance.suites.velocity.calls import Run, attempt, request, supervise
+from fencepost_conformance.suites.velocity.calls import Run, Tour, attempt, request, supervise
 from fencepost_conformance.suites.velocity.tours import TOURS
 from fencepost_conformance.wire.valkey_service import valkey_service
 from fencepost_model.velocity import Velocity
 from fencepost_model.velocity.state import State, scope_name
 
 _OWNERS = ("ann", "bo", "cy")
-_POLICIES = (calls.policy(), calls.policy(calls.SHORT), calls.policy(), calls.policy(account=1))
+_POLICIES = (calls.policy(), calls.BRIEF, calls.policy(), calls.policy(account=1))
 _LOSSES = (calls.FLUSH, calls.FLUSH, calls.evict(0), calls.evict(-1), calls.SNAPSHOT, calls.ROLL_BACK)
 _PROBES = 2  # ids kept for `conclude`
 
@@ -95,19 +95,19 @@ class VelocitySuite(Suite[State]):
     def review(self, history: Run) -> None:
         wire.review(history)
 
-    def tours(self) -> Iterable[Callable[[Run], object]]:
+    def tours(self) -> Iterable[Tour]:
         return TOURS
 
-    def openings(self) -> Sequence[Callable[[Run], object]]:
+    def openings(self) -> Sequence[Tour]:
         deep = (calls.replaying, calls.resolving, calls.published, calls.aged, calls.prunable)
         return (calls.counted, calls.counted, _skewed, _fast, *deep)
 
     def races(self) -> Iterator[Callable[[Run], tuple[Request, Request]]]:
         yield _race(calls.heal, attempt(0), attempt(0))
-        yield _race(calls.heal, attempt(0), request("invalidate"))
+        yield _race(calls.heal, attempt(0), calls.INVALIDATE)
         yield _race(_about_to_lapse, attempt(0), supervise("bo"))
-        yield _race(calls.prunable, calls.prune(), attempt(0, under=calls.policy(calls.SHORT)))
-        yield _race(calls.heal, supervise(), request("invalidate"))
+        yield _race(calls.prunable, calls.prune(), attempt(0, under=calls.BRIEF))
+        yield _race(calls.heal, supervise(), calls.INVALIDATE)
         yield _race(calls.aged, supervise(), calls.prune())
         yield _race(lambda history: None, supervise(), supervise("bo"))
         yield _race(calls.resolving, supervise(), supervise())
@@ -119,9 +119,7 @@ def _serving(history: Run, tenant: str) -> bool:
     )
 
 
-def _race(
-    prepare: Callable[[Run], object], first: Request, second: Request
-) -> Callable[[Run], tuple[Request, Request]]:
+def _race(prepare: Tour, first: Request, second: Request) -> Callable[[Run], tuple[Request, Request]]:
     def race(history: Run) -> tuple[Request, Request]:
         prepare(history)
         return first, second

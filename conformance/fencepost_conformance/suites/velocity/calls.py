@@ -1,6 +1,6 @@
 """The settings and requests that the suite's scripts share, and the states they start from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from fencepost_conformance.api import Happening, History, Request, Violation
@@ -9,6 +9,7 @@ from fencepost_model.velocity.state import Lane, Scope, State
 from fencepost_spec.velocity import Code, Did, LaneState
 
 Run = History[State]
+Tour = Callable[[Run], object]
 
 TENANT, OTHER_TENANT, OTHER_NAMESPACE = "acme", "globex", "staging/acme"  # as the model names scopes
 IDS = tuple(f"attempt-id-{n:02}" for n in range(40))
@@ -19,6 +20,7 @@ JOURNAL_KEY = "c5e7" * 16
 
 LEASE, SKEW, RETAIN = 60_000_000, 1_000_000, 7_000_000
 SHORT, LONG = 25_000_000, 150_000_000  # a window that ends inside one lease, and one that outlasts two
+SIDES = (1, 0)  # microseconds before a boundary
 
 FLUSH = Happening("valkey_flush")
 RESTART = Happening("valkey_restart")
@@ -47,6 +49,10 @@ def settings(**changes: Any) -> dict[str, Any]:
 def request(op: str, tenant: str = TENANT, **args: Any) -> Request:
     namespace, _, tenant = tenant.rpartition("/")
     return Request(op, {"tenant": tenant, **args} | ({"namespace": namespace} if namespace else {}))
+
+
+BRIEF = policy(SHORT)
+STATUS, INVALIDATE = request("status"), request("invalidate")
 
 
 def attempt(
@@ -135,7 +141,7 @@ def counted(history: Run) -> None:
 
 def invalidated(history: Run) -> None:
     counted(history)
-    run(history, request("invalidate"))
+    run(history, INVALIDATE)
 
 
 def replaying(history: Run) -> None:
@@ -147,7 +153,7 @@ def resolving(history: Run) -> None:
     """The next step must assume an attempt."""
     heal(history)
     abandoned(history, attempt(0))
-    run(history, request("invalidate"), supervise())
+    run(history, INVALIDATE, supervise())
 
 
 def published(history: Run) -> None:
@@ -168,7 +174,7 @@ def wait_until(history: Run, instant: int) -> None:
 def aged(history: Run) -> None:
     """A healthy lane whose one record may be pruned as soon as the floor has passed it."""
     heal(history)
-    run(history, attempt(0, under=policy(SHORT)))
+    run(history, attempt(0, under=BRIEF))
     history.move_clock(history.now + LEASE - 2 * SKEW)
     run(history, supervise())
     history.move_clock(history.now + SHORT + 3 * SKEW + RETAIN)
