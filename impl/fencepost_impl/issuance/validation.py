@@ -32,8 +32,8 @@ _STAGES = {
 }
 _REMEMBERED = 4096
 # Most calls read back a record that this process has just written. Each entry is a hash of a whole valid
-# record, so any damage is a miss, and no personal data stays in memory.
-_known_valid: set[bytes] = set()
+# record, so any damage is a miss, and no personal data stays in memory. A new hash evicts its slot's last.
+_known_valid = [b""] * _REMEMBERED
 _keccak = lru_cache(_REMEMBERED)(keccak_hash)
 
 
@@ -201,19 +201,24 @@ def check_receipt(value: Any, record: Record) -> None:
     )
 
 
+def _entry(text: bytes) -> tuple[int, bytes]:
+    hashed = hashlib.sha256(text).digest()
+    return int.from_bytes(hashed[:4]) % _REMEMBERED, hashed
+
+
 def stored_form(record: Record) -> str:
     """The JSON of a record that a transition has made, from a valid input or record."""
     text = encoded(record.to_json())
-    if len(_known_valid) >= _REMEMBERED:
-        _known_valid.clear()
-    _known_valid.add(hashlib.sha256(text).digest())
+    slot, hashed = _entry(text)
+    _known_valid[slot] = hashed
     return text.decode()
 
 
 def parse_record(value: Any) -> Record:
     """The record in this decoded JSON, if it is valid. The result may share its documents with `value`."""
     try:
-        if hashlib.sha256(encoded(value)).digest() in _known_valid:
+        slot, hashed = _entry(encoded(value))
+        if _known_valid[slot] == hashed:
             record = _record(value)
         else:
             record = _checked_record(plain_json(value, MAX_DEPTH + 1))
