@@ -1,12 +1,12 @@
 """Valid values for the journal's calls, and the edits that spoil them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Any
 
 from fencepost_model.issuance.validation import Json, saved_attempts
 from fencepost_spec import issuance as spec
-from fencepost_spec.canonical import digest, keccak_hash
+from fencepost_spec.canonical import MAX_SAFE_INTEGER, digest, keccak_hash
 
 ABSENT = object()
 HOLDER = "0x" + "aB" * 20
@@ -135,27 +135,66 @@ def a_record(request_id: str, phase: str, now_us: int, saved: int = 1) -> Json:
     return edited(record, {})
 
 
+def _paths(value: Json) -> Iterator[str]:
+    for name, member in value.items():
+        yield name
+        if isinstance(member, Mapping) and name != "claims":
+            yield from (f"{name}.{path}" for path in _paths(member))
+
+
+def each_member(value: Json, *wrong: Any) -> list[Json]:
+    """An edit for each member that has a rule, at any depth, and each of these values."""
+    return [{path: each} for path in _paths(value) if not path.endswith("claims") for each in wrong]
+
+
+def _payload_spoiled(kind: str, record_phase: str) -> list[Json]:
+    """`true` is no member's kind, though some languages take it for 1."""
+    action = an_action(kind, a_record("any", record_phase, 0), 0)
+    return each_member(edited(action, {"kind": ABSENT}), True)
+
+
+# Valid, each at the edge of a rule or with an optional member.
+
+EDGE_INPUT: Json = {
+    **{f"request.{name}": [None] for name in sorted(spec.REQUEST_FREE_FORM)},
+    "request.renewalOfRequestId": "\U0001f600" * (spec.MAX_NAME_UNITS // 2),
+    "request.checkId": " ",
+    "context.schemaId": "s" * spec.MAX_NAME_UNITS,
+    "context.validUntilEpoch": MAX_SAFE_INTEGER,
+}
+EDGE_ACTIONS: Mapping[str, Json] = {
+    "prepare": {"preparation.encryptedCredentialEnvelope.ciphertext": "-_" * 10 + "AQ"},
+    "submit": {
+        "submission.signature": "0X" + "5a" * 64 + "1C",
+        "submission.operation.nonce": str(2**256 - 1),
+        "submission.operation.deadline": MAX_SAFE_INTEGER,
+        "submission.operation.holderRevocationSigner": HOLDER.upper(),
+    },
+    "confirm": {"receipt.blockNumber": 0, "receipt.confirmations": MAX_SAFE_INTEGER},
+    "complete": {},
+}
+
 # Each edit below breaks one rule. The model says which.
 
 BAD_INPUTS: list[Json] = [
     {"extra": 1},
-    {"context": ABSENT},
+    *each_member(an_input("any"), ABSENT, True, ""),
     {"request.extra": 1},
     {"context.extra": 1},
-    {"request.checkId": ""},
     {"request.state": "ready"},
     {"request.deliveryCapabilityHash": "d" * 64 + "\n"},
     {"request.holderRevocationSigner": HOLDER.upper()},
     {"request.renewalOfRequestId": None},
     {"request.renewalOfRequestId": "\U0001f600" * 256 + "x"},
-    {"request.attestationHash": None},
+    *({f"request.{name}": None} for name in sorted(spec.REQUEST_FORBIDDEN)),
+    {"context.schemaId": "s" * (spec.MAX_NAME_UNITS + 1)},
     {"context.schemaId": "a\0"},
-    {"context.chainId": True},
+    *({f"context.{name}": 0} for name in ("chainId", "issuerKeyEpoch", "requiredConfirmations")),
+    {"context.chainId": MAX_SAFE_INTEGER + 1},
     {"context.ledgerAddress": LEDGER[:-1]},
     {"context.issuerIdHash": OTHER_HASH},
-    {"context.requiredConfirmations": 0},
     {"context.credentialKeyFingerprint": "f" * 64},
-    {"context.validFromEpoch": 1},
+    *({"context.validFromEpoch": start} for start in (-1, 0.5, 1)),
     {"request.claims": float("inf")},
     {"request.claims": nested(31)},
 ]
@@ -170,6 +209,7 @@ UNSTORABLE_INPUTS: list[Json] = [
 ]
 
 _BAD_SUBMISSIONS: list[Json] = [
+    {"submission.extra": 1},
     {"submission.operation.extra": 1},
     {"submission.signature": "0x" + "5a" * 64 + "1d"},
     {"submission.operation.attestationHash": OTHER_HASH},
@@ -185,7 +225,9 @@ _BAD_SUBMISSIONS: list[Json] = [
 
 BAD_ACTIONS: Mapping[str, list[Json]] = {
     "prepare": [
+        *_payload_spoiled("prepare", "reserved"),
         {"preparation": ABSENT},
+        {"preparation.extra": 1},
         {"preparation.encryptedCredentialEnvelope.extra": 1},
         {"preparation.attestationHash": OTHER_HASH},
         {"preparation.encryptedCredentialEnvelope.version": 1},
@@ -194,9 +236,10 @@ BAD_ACTIONS: Mapping[str, list[Json]] = {
         {"preparation.encryptedCredentialEnvelope.nonce": "B" * 28},
         {"preparation.encryptedCredentialEnvelope.ciphertext": "C" * 20},
     ],
-    "submit": _BAD_SUBMISSIONS,
+    "submit": [*_payload_spoiled("submit", "prepared"), *_BAD_SUBMISSIONS],
     "resubmit": _BAD_SUBMISSIONS,
     "confirm": [
+        *_payload_spoiled("confirm", "submitted"),
         {"receipt.extra": 1},
         {"receipt.submissionDigest": "e" * 64},
         {"receipt.attestationHash": OTHER_HASH},
@@ -228,6 +271,38 @@ DAMAGED_RECORDS: list[Json] = [
     {"submission.operation.issuerKeyEpoch": 2},
     {"receipt.confirmations": 2},
 ]
+
+
+def damaged_records(record: Json) -> list[Json]:
+    """A `confirmed` record with two attempts, with each of a stored record's own rules broken in turn."""
+    older, newer = saved_attempts(record)
+    unanchored = {"receipt": ABSENT, "phase": "submitted"}  # so that the receipt does not give the edit away
+    lease = {"leaseToken": "token", "leaseUntilMs": record["createdAtMs"]}
+    bad_input = edited(record["input"], {"request.state": "ready"})
+    other_input = an_input("another")
+    too_many = a_record(record["requestId"], "submitted", 0, spec.MAX_SUBMISSIONS + 1)
+    edits: list[Json] = [
+        {"input": bad_input, "inputDigest": digest(bad_input)},
+        {"input": other_input, "inputDigest": digest(other_input)},
+        {"input.request.checkId": "edited"},
+        {"revision": 0},
+        {"attempts": ABSENT},
+        *({name: -1} for name in ("nextAttemptAtMs", "createdAtMs", "updatedAtMs")),
+        *({"phase": phase} for phase in ("reserved", "prepared", "unheard_of")),
+        *({name: ABSENT} for name in ("preparation", "submission", "receipt")),
+        {"phase": "blocked", "preparation": ABSENT},
+        {"phase": "prepared", "submission": ABSENT, "receipt": ABSENT},
+        *({**lease, "phase": phase} for phase in spec.FINAL_PHASES),
+        {**lease, "leaseToken": ABSENT},
+        {**lease, "leaseToken": ""},
+        {**lease, "leaseUntilMs": -1},
+        {"previousSubmissions": ABSENT},
+        {**unanchored, "previousSubmissions": {}},
+        {**unanchored, "previousSubmissions": [edited(older, {"signature": "0x"})]},
+        {**unanchored, "previousSubmissions": [older, older]},
+        {**unanchored, "previousSubmissions": [newer]},
+    ]
+    return [too_many, *(edited(record, each) for each in edits)]
 
 
 def damaged_columns(record: Json) -> list[Json]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle
 
 from fencepost_conformance.api import History, Request
 from fencepost_conformance.suites.issuance import samples
@@ -144,6 +145,13 @@ def reservations(history: Run) -> None:
     history.call(2, Request("ensure_schema"))
 
 
+def values_at_the_edge_of_their_rules(history: Run) -> None:
+    history.call(0, reserve(edits=samples.EDGE_INPUT))
+    history.call(0, claim())
+    for kind, edits in samples.EDGE_ACTIONS.items():
+        act(history, kind, edits)
+
+
 def what_postgres_cannot_keep(history: Run) -> None:
     for edits in samples.UNSTORABLE_INPUTS:
         history.call(0, reserve(edits=edits))
@@ -158,6 +166,19 @@ def a_neighbour_is_left_alone(history: Run) -> None:
     for request in (reserve(OTHER_ID), reserve(), claim(), claim(OTHER_ID)):
         history.call(0, request)
     act(history, "prepare")
+
+
+def a_neighbour_does_not_wait(history: Run) -> None:
+    """Each kind of write stands at its commit point, while the same is done to another record."""
+
+    def deferral(request_id: str) -> Request:
+        return transition(history, history.state.rows[request_id].record, "defer")
+
+    for write in (reserve, claim, deferral):
+        history.start(0, write(ID))
+        history.advance(0, "commit")
+        history.call(1, write(OTHER_ID))
+        history.finish(0)
 
 
 def arguments_of_the_wrong_kind(history: Run) -> None:
@@ -293,13 +314,15 @@ def damaged_rows(history: Run) -> None:
     record = samples.a_record(ID, "confirmed", history.now, saved=2)
     damages: list[Json] = [{"record": edited(record, edits)} for edits in samples.DAMAGED_RECORDS]
     damages += [{"record": record, "columns": columns} for columns in samples.damaged_columns(record)]
-    for damage in [
-        {"record": record},
-        *damages,
-    ]:  # first undamaged, for a driver that remembers what it checked
+    requests = (get(), claim(), reserve(), transition(history, record, "complete"))
+    # First undamaged, for a driver that remembers what it checked.
+    for damage in [{"record": record}, *damages]:
         history.call(0, Request("corrupt", damage))
-        for request in (get(), claim(), reserve(), transition(history, record, "complete")):
+        for request in requests:
             history.call(1, request)
+    for damaged, request in zip(samples.damaged_records(record), cycle(requests)):
+        history.call(0, Request("corrupt", {"record": damaged}))
+        history.call(1, request)
 
 
 def a_callers_transaction(history: Run, ending: str) -> None:
@@ -334,11 +357,13 @@ def a_callers_transaction_fails(history: Run) -> None:
 
 TOURS: list[Callable[[Run], object]] = [
     reservations,
+    values_at_the_edge_of_their_rules,
     what_postgres_cannot_keep,
     every_action_in_every_phase,
     a_lease_ends,
     a_fast_clock_takes_nothing_over,
     a_neighbour_is_left_alone,
+    a_neighbour_does_not_wait,
     arguments_of_the_wrong_kind,
     *(partial(in_lockstep, race=race) for race in RACES),
     *(partial(a_lease_ends_at_each_statement, op=op) for op in ("claim", "transition")),

@@ -1,6 +1,7 @@
 """The journal's requirements that show on the wire and not in answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from fencepost_conformance.api import START, History, Violation, events
 from fencepost_model.issuance import Journal
@@ -12,6 +13,7 @@ def review(history: History[Journal]) -> None:
     _note_waits_across_a_clock_move(history, timed)
     _check_writes_are_within_the_lease(history, timed)
     _check_callers_exclude_each_other(history, started)
+    _check_neighbours_do_not_wait(history, started)
     if history.state.began_installed:
         _check_starting_up_waits_for_nobody(history, started)
 
@@ -67,6 +69,26 @@ def _check_callers_exclude_each_other(history: History[Journal], started: dict[i
                 seen = f"call {event.call} read {request_id} while another caller's transaction held it"
                 raise Violation("ISS-45", seen, ("waiting for that transaction",))
             held.setdefault(event.actor, set()).add(request_id)
+
+
+def _request_id(call: events.Started) -> Any:
+    """The record that a call is about, if it names one. A bad input may not."""
+    request = call.args["input"].get("request") if call.op == "reserve" else call.args
+    return request.get("requestId") if isinstance(request, Mapping) else None
+
+
+def _check_neighbours_do_not_wait(history: History[Journal], started: dict[int, events.Started]) -> None:
+    """A caller's transaction is left out, since it may hold the rows of its earlier calls."""
+    ids = {call: _request_id(event) for call, event in started.items() if not event.private}
+    open_calls: set[int] = set()
+    for statement in events.statements(history.events):
+        if (own := ids.get(statement.call)) is None:
+            continue
+        if any(ids[call] != own for call in open_calls):
+            history.exercised("ISS-52")
+        if any(ids.get(call) not in (own, None) for call in statement.behind):
+            history.broken.add("ISS-52")
+        (open_calls.discard if statement.ended else open_calls.add)(statement.call)
 
 
 def _check_starting_up_waits_for_nobody(
