@@ -14,15 +14,14 @@ from fencepost_impl.transaction import Database, OwnTransaction, Result, Stateme
 from fencepost_spec.issuance import TABLE
 from fencepost_spec.reconciler import Flag
 
-# SKIP LOCKED never waits, so this statement can read the clock itself. Reading it once, in a subquery, lets
-# the index stop at the first row that is not yet due.
+# SKIP LOCKED never waits, so the time at which this statement began will do. Unlike clock_timestamp(), it
+# lets the index stop at the first row that is not yet due.
 NEXT_DUE = Statement(f"""
-WITH clock AS MATERIALIZED (SELECT clock_timestamp() AS instant)
-SELECT (SELECT instant FROM clock), {rows.COLUMNS}
+SELECT statement_timestamp(), {rows.COLUMNS}
 FROM {TABLE} AS journal
 WHERE {UNFINISHED}
-    AND next_attempt_at <= (SELECT instant FROM clock)
-    AND (lease_until IS NULL OR lease_until <= (SELECT instant FROM clock))
+    AND next_attempt_at <= statement_timestamp()
+    AND (lease_until IS NULL OR lease_until <= statement_timestamp())
     AND (SELECT reason FROM {FLAGS} WHERE request_id = journal.request_id) IS DISTINCT FROM 'damaged'
 ORDER BY next_attempt_at
 LIMIT 1
