@@ -95,12 +95,13 @@ async def _read(response: httpx.Response) -> bytearray:
     coding = response.headers.get("content-encoding", "identity").strip().lower()
     if coding not in ("identity", "gzip"):
         raise CheckFailed("the content coding is not gzip")
+    gzipped = coding == "gzip"
     content = bytearray()
     inflater = zlib.decompressobj(_GZIP)
     async for chunk in cast(AsyncIterable[bytes], response.stream):
-        if coding == "identity":
+        if not gzipped:
             content += chunk
-        while coding == "gzip" and chunk and len(content) <= MAX_BODY_BYTES:
+        while gzipped and chunk and len(content) <= MAX_BODY_BYTES:
             if inflater.eof:  # a gzip body may have several members
                 inflater = zlib.decompressobj(_GZIP)
             content += inflater.decompress(chunk, MAX_BODY_BYTES + 1 - len(content))
@@ -108,6 +109,6 @@ async def _read(response: httpx.Response) -> bytearray:
         if len(content) > MAX_BODY_BYTES:
             raise CheckFailed(f"the body is over {MAX_BODY_BYTES} bytes")
         await anyio.lowlevel.checkpoint()  # so the budget also stops a stream that never has to wait
-    if coding == "gzip" and not inflater.eof:
+    if gzipped and not inflater.eof:
         raise CheckFailed("the gzip body is cut short")
     return content

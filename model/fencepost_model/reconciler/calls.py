@@ -27,7 +27,7 @@ class ReconcilerModel(Model[Recovery]):
         if call.op == "reconcile" or call.op in _LIMITS:
             return _continue_pass(state, call, _begin_pass(call))
         if call.op == "after_response":
-            return _continue_pass(state, call, call.memo.after(call.reply))
+            return _after_response(state, call)
         if call.op == "observe":
             return _observe(state, call.args["requestId"])
         steps = _JOURNAL.step(state.journal, now, call)
@@ -61,6 +61,18 @@ def _begin_pass(call: Call) -> Pass:
         return begun
     limited = replace(begun, left_ms=call.args["ms"], limit=_LIMITS[call.op])
     return limited if limited.left_ms else replace(limited, waiting=(), because=(limited.limit,))
+
+
+def _after_response(state: Recovery, call: Call) -> list[Step[Recovery]]:
+    read, coding = call.memo.after(call.reply), call.reply.get("coding")
+    if coding is None:
+        return _continue_pass(state, call, read)
+    failed = call.memo.after({"fail": "network"})
+    right, wrong = (read, failed) if coding == "in two members" else (failed, read)
+    return [
+        *_continue_pass(state, call, replace(right, because=("REC-48",))),
+        *(replace(step, breaks="REC-48") for step in _continue_pass(state, call, wrong)),
+    ]
 
 
 def _continue_pass(state: Recovery, call: Call, current: Pass) -> list[Step[Recovery]]:

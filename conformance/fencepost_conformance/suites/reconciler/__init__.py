@@ -71,8 +71,7 @@ class ReconcilerSuite(Suite[Recovery]):
 
     def review(self, history: History[Recovery]) -> None:
         assert isinstance(history.service, gateway.Gateway)
-        if history.service.check_abandoned():
-            history.exercised("REC-20")
+        history.service.check_abandoned(history)
         _check_passes_send_nothing(history)
         _check_claims_do_not_wait(history)
         _check_unknowns_are_resolved(history)

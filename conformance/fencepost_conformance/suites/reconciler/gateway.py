@@ -3,6 +3,7 @@
 The reply says how to respond. Besides what `fencepost_model.reconciler.responses` reads, it may have:
 
 - `gzip`: compress the body.
+- `coding`: send it as gzip `"in two members"` or `"cut short"`, or as it is but `"mislabelled"`.
 - `delayMs`: take this long, either in silence or, with `drip`, spreading the `"body"` or `"all"` over it.
 - `endless`: send the body with no length, and then keep the connection open for `GRACE_MS`.
 - `abandon`: the requirement that the client hang up before all that is over.
@@ -13,7 +14,7 @@ import select
 import socket
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,12 +22,17 @@ from typing import Any
 
 import trustme
 
-from fencepost_conformance.api import Actor, Service, Violation
+from fencepost_conformance.api import Actor, History, Service, Violation
 from fencepost_model.issuance.validation import Json
 from fencepost_spec import protocol
 from fencepost_spec.reconciler import CA_VARIABLE, PORT_VARIABLE
 
 GRACE_MS = 3_000  # how late a client on a busy machine may be in hanging up
+ODD_CODINGS: Mapping[str, Callable[[bytes], tuple[bytes, str]]] = {
+    "in two members": lambda body: (gzip.compress(body[:9]) + gzip.compress(body[9:]), "gzip"),
+    "cut short": lambda body: (gzip.compress(body)[:-1], "gzip"),
+    "mislabelled": lambda body: (body, "br"),
+}
 
 _HOST = "127.0.0.1"
 _TLS_HANDSHAKE = b"\x16"
@@ -63,15 +69,17 @@ class Gateway(Service):
                 exchange.actor.drop_questions()
         return exchanges
 
-    def check_abandoned(self) -> bool:
-        """Whether any response had to be abandoned. Raises Violation if one was not."""
+    def check_abandoned(self, history: History[Any]) -> None:
+        """Judge the responses that were to be abandoned."""
         slow = [(e.reply["abandon"], e) for e in self.settle() if e.reply and "abandon" in e.reply]
         for requirement, exchange in slow:
-            if exchange.caller_waited:
+            history.exercised(requirement, "REC-20")
+            if exchange.caller_waited and requirement == "REC-49":  # the only SHOULD among them
+                history.broken.add(requirement)
+            elif exchange.caller_waited:
                 raise Violation(requirement, "the call waited for the whole response", ("hanging up on it",))
-            if exchange.client_stayed:
+            elif exchange.client_stayed:
                 raise Violation("REC-20", "the call answered and left its connection open", ("closing it",))
-        return bool(slow)
 
 
 @contextmanager
@@ -163,6 +171,8 @@ def _pieces(reply: Json) -> tuple[list[bytes], float]:
     headers = {**reply["headers"], "connection": "close"}
     if reply.get("gzip"):
         body, headers["content-encoding"] = gzip.compress(body), "gzip"
+    elif "coding" in reply:
+        body, headers["content-encoding"] = ODD_CODINGS[reply["coding"]](body)
     if not reply.get("endless"):  # without a length, the body ends when the connection does
         headers["content-length"] = len(body)
     lines = [f"HTTP/1.1 {reply['status']} -", *(f"{name}: {value}" for name, value in headers.items())]

@@ -41,6 +41,12 @@ FIXED: Mapping[str, Json] = {
         _response(202, {**_PENDING, "reason": "receipt_pending"}), {"headers.set-cookie": "a=b"}
     ),
     "unknown reason": _response(202, {**_PENDING, "reason": "queued"}),
+    "pending, said to be confirmed": _response(
+        202, {**_PENDING, "reason": "receipt_pending", "status": "confirmed"}
+    ),
+    "pending without success": _response(202, {**_PENDING, "reason": "receipt_pending", "success": False}),
+    "pending with an extra member": _response(202, {**_PENDING, "reason": "receipt_pending", "extra": 1}),
+    "not an object": _response(409, [*_REVOKED]),
     "other version": _response(202, {**_PENDING, "reason": "receipt_pending", "protocolVersion": 3}),
     "pending on 200": _response(200, {**_PENDING, "reason": "receipt_pending"}),
     "pending on 409": _response(409, {**_PENDING, "reason": "receipt_pending"}),
@@ -71,6 +77,15 @@ CONFIRMATIONS: Mapping[str, Json] = {
     "at another height": {"receipt.blockNumber": 99, "receipt.checkedHeadNumber": 101},
     "in another transaction": {"receipt.transactionHash": OTHER_HASH},
     "one for true": {"success": 1},
+    "confirmed, said to be pending": {"status": "pending"},
+    "confirmed in another version": {"protocolVersion": 1},
+    "confirmed with an extra member": {"extra": 1},
+    **{f"true for {name}": {f"receipt.{name}": True} for name in sorted(spec.GATEWAY_RECEIPT)},
+    "before the first block": {"receipt.blockNumber": -1, "receipt.checkedHeadNumber": 1},
+    "in the first block": {"receipt.blockNumber": 0, "receipt.checkedHeadNumber": 2},
+    "between blocks": {"receipt.blockNumber": 99.5, "receipt.checkedHeadNumber": 101.5},
+    "ledger in another case": {"receipt.ledgerAddress": "0x" + samples.LEDGER[2:].upper()},
+    "ledger not an address": {"receipt.ledgerAddress": samples.LEDGER.upper()},
     "other chain": {"receipt.chainId": 2},
     "other ledger": {"receipt.ledgerAddress": samples.HOLDER},
     "other attestation": {"receipt.attestationHash": OTHER_HASH},

@@ -8,7 +8,7 @@ from fencepost_conformance.suites.issuance import samples
 from fencepost_conformance.suites.issuance.calls import ID
 from fencepost_conformance.suites.issuance.samples import edited
 from fencepost_conformance.suites.reconciler.calls import reconcile
-from fencepost_conformance.suites.reconciler.gateway import GRACE_MS
+from fencepost_conformance.suites.reconciler.gateway import GRACE_MS, ODD_CODINGS
 from fencepost_conformance.suites.reconciler.outside import CONFIRMATIONS, FIXED
 from fencepost_model.issuance.validation import Json
 from fencepost_model.reconciler import Recovery
@@ -30,8 +30,11 @@ def _record(history: Run, phase: str = "submitted", saved: int = 1) -> Json:
 def nothing_to_ask_about(history: Run) -> None:
     for phase in ("reserved", "prepared", "completed", "blocked"):
         history.call(0, reconcile(_record(history, phase)))
+    record = _record(history, "confirmed", saved=2)
     for edits in samples.DAMAGED_RECORDS:
-        history.call(0, reconcile(edited(_record(history, "confirmed", saved=2), edits)))
+        history.call(0, reconcile(edited(record, edits)))
+    for damaged in samples.damaged_records(record):
+        history.call(0, reconcile(damaged))
 
 
 def gateway_urls(history: Run) -> None:
@@ -63,6 +66,8 @@ def every_response(history: Run) -> None:
         history.call(0, reconcile(_record(history), name))
     for status in (201, 202, 409):
         history.call(0, reconcile(_record(history), {"like": "confirmed", "status": status}))
+    for coding in ODD_CODINGS:
+        history.call(0, reconcile(_record(history), {"like": "revoked", "coding": coding}))
     shallow = edited(_record(history), {"input.context.requiredConfirmations": 1})
     for name in ("head is the block", "one block, two hashes"):
         history.call(0, reconcile({**shallow, "inputDigest": digest(shallow["input"])}, name))
@@ -79,7 +84,12 @@ def a_slow_response_within_the_budget(history: Run) -> None:
 
 
 def an_endless_body(history: Run) -> None:
-    history.call(0, reconcile(_record(history), {"like": "too large", "endless": True, "abandon": "REC-17"}))
+    for like, requirement in (
+        ("too large", "REC-17"),
+        ("outage", "REC-49"),
+        ("other type", "REC-49"),
+    ):
+        history.call(0, reconcile(_record(history), {"like": like, "endless": True, "abandon": requirement}))
 
 
 def _timed(history: Run, requests: int, call: Callable[[int], Request]) -> None:

@@ -33,8 +33,13 @@ def expired(history: Run, phase: str = "submitted", saved: int = 2, ticks: int =
     history.move_clock(deadline * 10**6 + ticks)
 
 
-def only_the_newest_expired(history: Run) -> None:
-    due(history, "submitted", saved=2, submission=samples.a_submission(ID, 1, deadline=1))
+def only_the_newest_expired(history: Run, phase: str = "submitted") -> None:
+    due(history, phase, saved=2, submission=samples.a_submission(ID, 1, deadline=1))
+
+
+def only_the_confirmed_expired(history: Run) -> None:
+    oldest = samples.a_submission(ID, 0, deadline=1)
+    due(history, "confirmed", saved=2, previousSubmissions=[oldest], receipt=samples.a_receipt(oldest))
 
 
 def two_due(history: Run) -> None:
@@ -130,6 +135,10 @@ _SINGLE_TURNS = [
     _case(expired, "receipt_pending", "outage"),
     _case(partial(expired, saved=MAX_SUBMISSIONS - 1), "receipt_pending"),
     _case(partial(expired, saved=MAX_SUBMISSIONS), "receipt_pending"),
+    *(
+        _case(partial(expired, saved=MAX_SUBMISSIONS), name)
+        for name in ("insufficient_confirmations", "outage")
+    ),
     _case(partial(due, phase="submitted", saved=MAX_SUBMISSIONS), "receipt_pending"),
     *(
         _case(partial(retried, phase=phase, claims=claims), "outage")
@@ -141,6 +150,8 @@ _SINGLE_TURNS = [
     ),
     _case(partial(retried, phase="confirmed", claims=ESCALATE_FROM_CLAIM), "receipt_pending"),
     *(_case(_CONFIRMED, name) for name in ("revoked", "in another block", "reorg_detected", "dropped")),
+    _case(only_the_confirmed_expired, "reorg_detected"),
+    _case(partial(only_the_newest_expired, phase="confirmed"), "reorg_detected"),
     _case(partial(expired, phase="confirmed"), "reorg_detected"),
     _case(partial(expired, phase="confirmed"), "insufficient_confirmations"),
     *(_case(_CONFIRMED, policy=trouble) for trouble in ("fails", "denies")),
