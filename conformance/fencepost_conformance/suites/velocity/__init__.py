@@ -53,7 +53,7 @@ class VelocitySuite(Suite[State]):
             case "lose":
                 return pick(_LOSSES)
         if pick.one_in(8):
-            return calls.corrupt(some, pick(("fingerprint", "counters", "snapshots", "seal")))
+            return calls.corrupt(some, pick(calls.RECORD_PARTS))
         pruning = request("prune", tenant, limit=pick((10, 1)))
         reads = request("status", tenant), request("observe", tenant, id=calls.IDS[some])
         return pick((request("invalidate", tenant), pruning, *reads))

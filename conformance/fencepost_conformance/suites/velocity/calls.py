@@ -15,11 +15,12 @@ TENANT, OTHER_TENANT, OTHER_NAMESPACE = "acme", "globex", "staging/acme"  # as t
 IDS = tuple(f"attempt-id-{n:02}" for n in range(40))
 ALICE = {"account": "alice@example.test", "network": "198.51.100.77"}
 BOB = {"account": "bob@example.test", "network": "198.51.100.77"}
-KEYS = {"1": "a1c3" * 16, "2": "b2d4" * 16}
+KEYS = {"1": "a1c3" * 16, "2": "b2d4" * 16, "3": "d6f8" * 16, "4": "e7a9" * 16}
 JOURNAL_KEY = "c5e7" * 16
 
 LEASE, SKEW, RETAIN = 60_000_000, 1_000_000, 7_000_000
 SHORT, LONG = 25_000_000, 150_000_000  # a window that ends inside one lease, and one that outlasts two
+RECORD_PARTS = ("fingerprint", "counters", "snapshots", "seal")  # that `corrupt` can change
 SIDES = (1, 0)  # microseconds before a boundary
 
 FLUSH = Happening("valkey_flush")
@@ -36,7 +37,7 @@ def settings(**changes: Any) -> dict[str, Any]:
     return {
         "namespace": "conformance",
         "journal_key": JOURNAL_KEY,
-        "keys": {"2": KEYS["2"], "1": KEYS["1"]},
+        "keys": KEYS,
         "policies": [policy(SHORT, name="search"), policy(LONG)],
         "lease_us": LEASE,
         "skew_us": SKEW,

@@ -3,10 +3,33 @@
 from fencepost_conformance.api import Violation, events
 from fencepost_conformance.suites.velocity.calls import Run
 from fencepost_conformance.wire.valkey import NO_EXPIRY
+from fencepost_model.velocity.state import scope_name
 
 
 def review(history: Run) -> None:
-    ops = {event.call: event.op for event in history.events if isinstance(event, events.Started)}
+    started = {event.call: event for event in history.events if isinstance(event, events.Started)}
+    _check_scripts(history, {call: event.op for call, event in started.items()})
+    _check_unrelated_calls_do_not_wait(history, started)
+
+
+def _unrelated(one: events.Started, other: events.Started) -> bool:
+    if scope_name(one.args) != scope_name(other.args):
+        return True
+    return one.op == other.op == "attempt" and one.args["id"] != other.args["id"]
+
+
+def _check_unrelated_calls_do_not_wait(history: Run, started: dict[int, events.Started]) -> None:
+    in_transaction: set[int] = set()
+    for statement in events.statements(history.events):
+        call = started[statement.call]
+        if any(_unrelated(call, started[other]) for other in in_transaction):
+            history.exercised("VEL-52")
+        if any(_unrelated(call, started[holder]) for holder in statement.behind if holder in started):
+            history.broken.add("VEL-52")
+        (in_transaction.discard if statement.ended else in_transaction.add)(statement.call)
+
+
+def _check_scripts(history: Run, ops: dict[int, str]) -> None:
     committed: set[int] = set()
     debited: set[int] = set()
     for event in history.events:

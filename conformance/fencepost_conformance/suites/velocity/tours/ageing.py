@@ -3,6 +3,7 @@
 from fencepost_conformance.suites.velocity.calls import (
     BRIEF,
     FLUSH,
+    IDS,
     INVALIDATE,
     LEASE,
     RETAIN,
@@ -16,6 +17,7 @@ from fencepost_conformance.suites.velocity.calls import (
     heal,
     policy,
     prune,
+    request,
     run,
     stall,
     supervise,
@@ -43,13 +45,15 @@ def a_record_grows_old(history: Run) -> None:
 
 def the_oldest_are_pruned_first(history: Run) -> None:
     heal(history)
-    for n, window in enumerate((SHORT + 2, SHORT, SHORT + 1)):
+    for n, window in enumerate((SHORT + 2, SHORT + 1, SHORT)):
         abandoned(history, attempt(n, under=policy(window)))
     history.start(0, INVALIDATE)
     history.advance(0, "commit")
     history.start(1, prune(1))
     history.advance(1)
     history.move_clock(history.now + LEASE + SHORT + SKEW + RETAIN + 2)
+    history.finish(1)
+    run(history, request("observe", id=IDS[2]), prune(1))
 
 
 def a_live_record_holds_the_floor(history: Run) -> None:

@@ -33,7 +33,7 @@ from fencepost_conformance.suites.velocity.calls import (
     supervise,
     wait_until,
 )
-from fencepost_spec.velocity import MAX_TEXT
+from fencepost_spec.velocity import MAX_DIMENSIONS, MAX_TEXT
 
 
 def bad_input(history: Run) -> None:
@@ -74,6 +74,53 @@ def keys_rotate(history: Run) -> None:
     run(history, attempt(4, keys=(2,)))
 
 
+def every_ring_and_policy_size(history: Run) -> None:
+    """Each ring shares a key with an earlier one, and all the policies share their first dimension."""
+    heal(history)
+    rings = ((1,), (2, 1), (4, 3, 2), (3,), (1, 2, 4, 3), (1,), (2,), (3,), (4,))
+    for n, keys in enumerate(rings):
+        if n == 5:  # from here on, each key finds what recovery restored under it
+            history.happen(FLUSH)
+            heal(history)
+        size = (MAX_DIMENSIONS, 1, 3)[n % 3]
+        limits = {f"dimension-{each}": MAX_DIMENSIONS - each for each in range(size)}
+        values = dict.fromkeys(limits, ALICE["account"])  # one value, and yet a counter each
+        run(history, attempt(n, values, policy() | {"limits": limits}, keys))
+
+
+def values_are_compared_exactly(history: Run) -> None:
+    account, network = ALICE["account"], ALICE["network"]
+    lookalikes = (
+        {"account": network, "network": account},
+        {"account": account + network[0], "network": network[1:]},
+        {"account": account.upper(), "network": network + " "},
+        {"account": account + "\0", "network": network.ljust(MAX_TEXT, "\U0001f600")},
+    )
+    counted(history)
+    run(history, attempt(0, {"network": network, "account": account}))
+    renamed = {"address": account, "subnet": network}
+    run(history, attempt(0, renamed, policy() | {"limits": dict.fromkeys(renamed, 2)}))
+    for n, values in enumerate(lookalikes, 1):
+        run(history, attempt(0, values), attempt(n, values))
+
+
+def unrelated_calls_do_not_wait(history: Run) -> None:
+    for tenant in (OTHER_TENANT, OTHER_NAMESPACE, TENANT):
+        heal(history, tenant)
+    history.start(0, attempt(0))
+    for n in (1, 2):  # beside its intent, and then beside its result
+        history.advance(0, "commit")
+        if history.held_at(0) == "valkey":
+            history.advance(0, limit=1)
+            history.advance(0, "commit")
+        run(history, attempt(n))
+        history.advance(0, limit=1)
+    history.start(0, INVALIDATE)
+    history.advance(0, "commit")
+    for tenant in (OTHER_TENANT, OTHER_NAMESPACE):
+        run(history, attempt(0, tenant=tenant))
+
+
 def the_debit_is_late(early: int, history: Run) -> None:
     heal(history)
     stall(history, 0, attempt(0, under=BRIEF), "script")
@@ -106,6 +153,9 @@ TOURS: list[Tour] = [
     limits_and_repeats,
     *(partial(scopes_share_nothing, other) for other in (OTHER_TENANT, OTHER_NAMESPACE)),
     keys_rotate,
+    every_ring_and_policy_size,
+    values_are_compared_exactly,
+    unrelated_calls_do_not_wait,
     *(partial(tour, early) for tour in (the_debit_is_late, the_marker_ends_first) for early in SIDES),
     attempts_outlive_their_generation,
 ]

@@ -7,6 +7,7 @@ from fencepost_conformance.suites.velocity.calls import (
     IDS,
     INVALIDATE,
     LEASE,
+    RECORD_PARTS,
     RETAIN,
     SHORT,
     SKEW,
@@ -52,7 +53,7 @@ def a_doubtful_record_is_damaged(history: Run) -> None:
 
 
 TOURS: list[Tour] = [
-    *(partial(a_record_is_damaged, part) for part in ("snapshots", "seal")),
-    partial(the_lane_is_damaged, "applied"),
+    *(partial(a_record_is_damaged, part) for part in RECORD_PARTS),
+    *(partial(the_lane_is_damaged, part) for part in ("applied", "seal")),
     a_doubtful_record_is_damaged,
 ]

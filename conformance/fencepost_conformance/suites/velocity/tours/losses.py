@@ -71,13 +71,13 @@ def the_debit_goes_unheard(fault: FaultName, history: Run) -> None:
 
 
 def doubt_is_assumed_once(history: Run) -> None:
+    """The two that expire first are not neighbours, so no scan finds them first wherever it begins."""
     counted(history)
-    for n in (1, 2, 3):
-        abandoned(history, attempt(n, keys=(2, 1)))
+    for n, keys in enumerate(((2, 1), (1,), (1,), (2, 1), (2, 1)), 1):
+        abandoned(history, attempt(n, under=None if n % 2 else BRIEF, keys=keys))
         history.move_clock(history.now + 1)
-    abandoned(history, attempt(4, under=BRIEF))  # the last to be made, and the first to expire
     history.move_clock(history.now + LEASE)
-    run(history, supervise(), supervise(), supervise(), request("observe", id=IDS[4]))
+    run(history, supervise(), supervise(), supervise(), *(request("observe", id=IDS[n]) for n in (2, 4)))
     for _ in range(2):
         heal(history)
         run(history, attempt(1))

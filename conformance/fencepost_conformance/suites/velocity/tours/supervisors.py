@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from fencepost_conformance.events import FaultName
 from fencepost_conformance.suites.velocity.calls import (
     FLUSH,
     INVALIDATE,
@@ -69,17 +68,29 @@ def the_clock_moves_during_a_lock_wait(history: Run) -> None:
     history.move_clock(history.now + LEASE)
 
 
-def a_fence_is_lost_or_late(fault: FaultName, flushed: bool, history: Run) -> None:
+def a_fence_is_late(steps: int, flushed: bool, history: Run) -> None:
+    """It lands after this many more steps: a fence, a page, an assumption, its page, and the two stages."""
     counted(history)
     abandoned(history, attempt(1))
     run(history, INVALIDATE)
     stall(history, 0, supervise(), "script")
-    history.fault(0, fault)
+    history.fault(0, "late_commit")
     history.finish(0)
-    run(history, supervise(), supervise())
+    run(history, *[supervise()] * steps)
     if flushed:  # the late fence then starts an epoch of the same generation, which holds no page
         history.happen(FLUSH)
     history.land(0)
+    run(history, attempt(2))
+
+
+def a_recovery_outlasts_many_leases(history: Run) -> None:
+    """Each step must extend the marker, or the next finds it lost."""
+    counted(history)
+    abandoned(history, attempt(1))
+    run(history, INVALIDATE)
+    for _ in range(6):
+        run(history, supervise())
+        history.move_clock(history.now + LEASE // 2)
 
 
 def a_stale_fence_changes_nothing(history: Run) -> None:
@@ -128,7 +139,9 @@ TOURS: list[Tour] = [
     *(partial(an_owner_stalls, after, early) for after in (False, True) for early in SIDES),
     stale_scripts_undo_nothing,
     the_clock_moves_during_a_lock_wait,
-    *(partial(a_fence_is_lost_or_late, "late_commit", flushed) for flushed in (True, False)),
+    *(partial(a_fence_is_late, steps, True) for steps in (1, 2, 4, 6)),  # before each kind of script
+    *(partial(a_fence_is_late, steps, False) for steps in (2, 6)),
+    a_recovery_outlasts_many_leases,
     a_stale_fence_changes_nothing,
     a_restart_is_retried,
     a_page_never_arrives,
