@@ -26,6 +26,8 @@ NETWORKS = {"ann": "203.0.113.77", "bob": "2001:db8:5ec2::e7", "cyd": "198.51.10
 RESPELT = {"203.0.113.77": "::ffff:cb00:714d", "2001:db8:5ec2::e7": "2001:0DB8:5EC2:0:0:0:0:00E7"}
 VALUE_SECRET = "never-stored-raw"  # in every session, device and capability
 
+_MAX_COMMITS = 6  # of one call
+
 
 def keys(*versions: int, name: str = "counter") -> list[Json]:
     return ring(*versions, name=name)
@@ -128,10 +130,13 @@ def corrupt(of: Json, field: str | None = None) -> Request:
     return Request("corrupt", {"id": of["scope"]["id"]} | ({"field": field} if field else {}))
 
 
-def watch_commit(history: Run, request: Request, of: Json) -> None:
-    """Make a call about this command. Just after its first COMMIT, a reader must see all or nothing."""
-    calls.stall_at_commit(history, 0, request)
-    history.advance(0, limit=1)
-    for reading in (calls.OBSERVE, calls.lookup(of, admission=True)):
-        history.call(1, reading)
-    history.finish(0)
+def watch_commits(history: Run, request: Request, of: Json) -> None:
+    """Make a call about this command. Just after each COMMIT, a reader must see all of it or nothing."""
+    history.start(0, request)
+    for _ in range(_MAX_COMMITS):
+        if history.idle(0):
+            return
+        history.advance(0, "commit")
+        history.advance(0, limit=1)
+        for reading in (calls.OBSERVE, calls.lookup(of, admission=True)):
+            history.call(1, reading)

@@ -21,7 +21,7 @@ from fencepost_conformance.suites.counters.calls import (
     retire_key,
     use,
     use_own_limits,
-    watch_commit,
+    watch_commits,
 )
 from fencepost_conformance.suites.counters.scripts import (
     ONE,
@@ -51,7 +51,7 @@ def every_ring(history: Run, size: int, tenant_counted: bool) -> None:
     if not tenant_counted:
         use_own_limits(history, policy(limits={}))
     neighbours = [attempt(n, "ann", operation, tenant) for n, (tenant, operation) in enumerate(ELSEWHERE, 2)]
-    watch_commit(history, reserve(ONE), ONE)
+    watch_commits(history, reserve(ONE), ONE)
     for each in neighbours:
         history.move_clock(history.now + 1)  # so that no two have windows that look alike
         history.call(0, reserve(each))

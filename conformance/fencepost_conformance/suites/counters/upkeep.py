@@ -28,7 +28,7 @@ from fencepost_conformance.suites.counters.calls import (
     record_ring,
     retire_key,
     use,
-    watch_commit,
+    watch_commits,
 )
 from fencepost_conformance.suites.counters.scripts import (
     ONE,
@@ -80,7 +80,7 @@ def pruning_order(history: Run) -> None:
 def forgetting_is_atomic(history: Run) -> None:
     history.call(0, execute(ONE))
     to_lease_end(history, ONE, KEEP)
-    watch_commit(history, prune(), ONE)
+    watch_commits(history, prune(), ONE)
 
 
 def _upkeep_due(history: Run) -> None:
