@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from fencepost_conformance.api import Request
 from fencepost_conformance.suites.commands.calls import (
     OBSERVE,
     Run,
@@ -104,10 +105,12 @@ def under_a_ring(size: int, history: Run) -> None:
         history.call(0, change(each))
     for n, who in enumerate(("ann", "bob", "cyd"), 1):
         history.call(0, execute(attempt(n, who)))
-    if history.offers("retire_key"):
-        history.call(0, retire_key())  # Bob's attempt has filed his lockout under any newer keys
-    for who in ("ann", "bob", "cyd", "dee"):
-        history.call(0, current(who))
+    if history.offers("current_lockout"):
+        for who in ("ann", "bob", "cyd", "dee"):
+            history.call(0, current(who))
+    history.call(0, retire_key())  # Bob's attempt has filed his lockout under any newer keys
+    for request in (current("bob"), current(tenant="globex"), current(operation="app.pin-change")):
+        history.call(0, request)
 
 
 def one_commit(size: int, history: Run) -> None:
@@ -154,6 +157,38 @@ def who_holds_a_key(history: Run) -> None:
         history.call(0, current(who))
 
 
+def _about_to_close(history: Run) -> None:
+    """Ann's lockout and window are over, and under key 2 alone. Actors 1 and 2 have key 3, and 2 no other."""
+    briefly_locked(history)
+    history.move_clock(history.now + WINDOW)
+    for actor, ring_ in ((1, keys(3, 2)), (2, keys(3))):
+        history.call(actor, configure(history, keys=ring_))
+    history.call(1, change(start(2, user="bob")))
+
+
+def back_before_closing(comeback: Request, history: Run) -> None:
+    """Ann's window is found through the old key, and that has yet to commit when the key retires."""
+    _about_to_close(history)
+    if comeback.op == "change":
+        stall_in_change(history, 1, comeback.args["change"])
+    else:
+        stall_at_commit(history, 1, comeback)
+    queue(history, 0, retire_key())
+    history.advance(1, limit=1)
+    history.drain()
+    for actor in (1, 2):
+        history.call(actor, current())
+
+
+def closed_at_once(history: Run) -> None:
+    """From the retirement's first commit on, rings with and without the key agree on the lockout."""
+    _about_to_close(history)
+    stall_at_commit(history, 0, retire_key())
+    history.advance(0, limit=1)
+    for actor in (1, 2):
+        history.call(actor, current())
+
+
 TOURS: tuple[Script, ...] = (
     rotation,
     retention,
@@ -162,4 +197,6 @@ TOURS: tuple[Script, ...] = (
     *(partial(tour, size) for tour in (under_a_ring, one_commit) for size in (1, 2, 3, 4)),
     *(partial(read_across_a_rotation, lead) for lead in (1, 2, 3)),
     who_holds_a_key,
+    *(partial(back_before_closing, comeback) for comeback in (reserve(attempt(1)), change(start(3, 1)))),
+    closed_at_once,
 )
