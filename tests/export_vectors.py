@@ -7,8 +7,6 @@ The expected answers are the model's. Our driver only supplies the tours with so
 import sys
 from dataclasses import replace
 
-from frozendict import frozendict
-
 from fencepost_conformance import events, suites, trace
 from fencepost_conformance.oracle.matching import as_json, map_leaves, spelled
 from fencepost_conformance.rig import rig

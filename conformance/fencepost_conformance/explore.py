@@ -1,19 +1,17 @@
 """Searches a model exhaustively, within bounds: its invariants hold, and no state is a dead end."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 from fencepost_conformance import events
 from fencepost_conformance.oracle.matching import as_json, spelled
 from fencepost_conformance.results import Verdict
 from fencepost_conformance.simulation import Simulation, steps_of
 from fencepost_conformance.suite import Bounds, Happening, Pick, Request, Suite
-from fencepost_model.core import UNKNOWN, Answer, Ask, Call, S, Step, freeze
+from fencepost_model.core import UNKNOWN, Answer, Ask, Call, Step, freeze
 
 MAX_STATES = 1_000_000
 
@@ -75,13 +73,13 @@ class Exploration:
         return "fail" if self.flaws else "pass" if self.complete else "inconclusive"
 
 
-def opened(suite: Suite[S], bounds: Bounds[S]) -> Simulation[S]:
+def opened[S: Hashable](suite: Suite[S], bounds: Bounds[S]) -> Simulation[S]:
     simulation = Simulation.of(suite, suite.settings(Pick()) if bounds.settings is None else bounds.settings)
     bounds.opening(simulation)
     return simulation
 
 
-class Explorer(Generic[S]):
+class Explorer[S: Hashable]:
     """Breadth first, so the first history to show a flaw is a shortest one."""
 
     def __init__(self, suite: Suite[S], bounds: Bounds[S]) -> None:

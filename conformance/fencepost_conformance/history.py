@@ -1,9 +1,7 @@
 """One history: moves go to the scheduler, and what follows goes to the wire rules and the oracle."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Mapping
-from typing import Any, Generic
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 from fencepost_conformance import events, rules, trace
 from fencepost_conformance.actor import Actor, Question
@@ -15,13 +13,12 @@ from fencepost_conformance.oracle.worlds import Mismatch, Oracle
 from fencepost_conformance.scheduler import Scheduler
 from fencepost_conformance.suite import Happening, Request, Service, Suite
 from fencepost_conformance.wire.channel import Unit
-from fencepost_model.core import S
 
 _BURST = 200  # statements in one advance; an actor that polls for a lock must let the others run
 _MAX_BURSTS = 50
 
 
-class Judge(Generic[S]):
+class Judge[S: Hashable]:
     """The oracle and the wire rules, fed the same events."""
 
     def __init__(self, suite: Suite[S], settings: Mapping[str, Any]) -> None:
@@ -39,7 +36,7 @@ class Judge(Generic[S]):
             raise blame(self.oracle, self._settings, self.events) from None
 
 
-class History(Generic[S]):
+class History[S: Hashable]:
     """What scripts drive. A move that does not apply, such as advancing an idle actor, does nothing."""
 
     def __init__(self, suite: Suite[S], scheduler: Scheduler, settings: Mapping[str, Any]) -> None:

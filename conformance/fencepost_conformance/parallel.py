@@ -10,11 +10,9 @@ import traceback
 from collections.abc import Callable, Generator, Sequence
 from multiprocessing.connection import Connection, wait
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 from fencepost_conformance.errors import SetupError
-
-T = TypeVar("T")
 
 _ticks: Any = None
 
@@ -25,10 +23,11 @@ def tick() -> None:
         _ticks.value += 1
 
 
-def run(
+def run[T](
     jobs: Sequence[Callable[[], T]], processes: int, progress: Callable[[int], None] = lambda ticks: None
-) -> Generator[T, None, None]:
+) -> Generator[T]:
     """Each job's result, in order. `progress` hears the number of ticks a few times a second."""
+    multiprocessing.set_forkserver_preload([f"{__package__}.cli"])  # or each job would import it all again
     ticks = multiprocessing.RawValue("q", 0)
     waiting = list(enumerate(jobs))
     running: dict[Any, tuple[int, multiprocessing.Process]] = {}

@@ -1,14 +1,19 @@
 """`pytest --fencepost` adds one test per suite, set up by `[tool.fencepost]`.
 
-pytest loads this module in every run, so it imports the harness only when asked.
+pytest loads this module in every run, so the harness is imported lazily.
 """
 
-from typing import TYPE_CHECKING, Any
+from contextlib import chdir
+from typing import Any
 
 import pytest
 
-if TYPE_CHECKING:
-    from fencepost_conformance.settings import Settings
+lazy from fencepost_conformance import run, settings, suites
+lazy from fencepost_conformance.check import check
+lazy from fencepost_conformance.errors import SetupError
+lazy from fencepost_conformance.reports import text
+lazy from fencepost_conformance.results import Report
+lazy from fencepost_conformance.settings import Settings
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -27,11 +32,6 @@ def pytest_collection_modifyitems(
 ) -> None:
     if not config.getoption("fencepost"):
         return
-    from contextlib import chdir
-
-    from fencepost_conformance import run, settings
-    from fencepost_conformance.errors import SetupError
-
     try:
         given = settings.load(config.rootpath, {"seed": config.getoption("fencepost_seed")})
         if not (names := given.suites):
@@ -45,20 +45,12 @@ def pytest_collection_modifyitems(
 
 
 class SuiteItem(pytest.Item):
-    def __init__(self, *, settings: "Settings", **node: Any) -> None:
+    def __init__(self, *, settings: Settings, **node: Any) -> None:
         super().__init__(**node)
         self._settings = settings
         self.add_marker("fencepost")
 
     def runtest(self) -> None:
-        from contextlib import chdir
-
-        from fencepost_conformance import run, suites
-        from fencepost_conformance.check import check
-        from fencepost_conformance.errors import SetupError
-        from fencepost_conformance.reports import text
-        from fencepost_conformance.results import Report
-
         settings = self._settings
         try:
             with chdir(self.config.rootpath), settings.server() as dsn:

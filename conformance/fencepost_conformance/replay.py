@@ -8,8 +8,6 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from frozendict import frozendict
-
 from fencepost_conformance import events, notation
 from fencepost_conformance.clock import START
 from fencepost_conformance.errors import SetupError, Violation

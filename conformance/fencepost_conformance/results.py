@@ -37,7 +37,7 @@ class Counterexample:
         steps: Sequence[trace.Played],
         path: Path,
         seconds: float = 0,
-    ) -> "Counterexample":
+    ) -> Counterexample:
         requirement = suite.requirement(violation.requirement)
         options = (
             *(("--suite", suite.file) if suite.file else ()),
@@ -99,7 +99,7 @@ class Result:
             return "fail"
         return "inconclusive" if self.undecided else "pass"
 
-    def absorb(self, other: "Result") -> None:
+    def absorb(self, other: Result) -> None:
         """Add another process's share of the same suite."""
         self.totals.absorb(other.totals)
         broken = {found.requirement.id for found in self.counterexamples}

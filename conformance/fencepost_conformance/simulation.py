@@ -1,12 +1,12 @@
 """Runs whole calls on the model alone, one after another."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any
 
 from fencepost_conformance import events
 from fencepost_conformance.clock import START
-from fencepost_model.core import Answer, Ask, Call, Model, Ok, S, Step, freeze
+from fencepost_model.core import Answer, Ask, Call, Model, Ok, Step, freeze
 
 if TYPE_CHECKING:
     from fencepost_conformance.suite import Happening, Request, Suite
@@ -15,30 +15,30 @@ if TYPE_CHECKING:
 Replier = Callable[[Sequence[events.Asked]], Any]
 
 
-def steps_of(model: Model[S], state: S, now: int, call: Call) -> Sequence[Step[S]]:
+def steps_of[S: Hashable](model: Model[S], state: S, now: int, call: Call) -> Sequence[Step[S]]:
     found = model.step(state, now, call)
     return [found] if isinstance(found, Step) else found
 
 
 @dataclass
-class Simulation(Generic[S]):
+class Simulation[S: Hashable]:
     """It has History's methods for whole calls. Random values stay Symbols."""
 
-    suite: "Suite[S]"
+    suite: Suite[S]
     settings: Mapping[str, Any]
     state: S
     now: int = START
     calls: int = 0
 
     @staticmethod
-    def of(suite: "Suite[S]", settings: Mapping[str, Any]) -> "Simulation[S]":
+    def of(suite: Suite[S], settings: Mapping[str, Any]) -> Simulation[S]:
         return Simulation(suite, settings, suite.model.start(freeze(settings)))
 
-    def call(self, actor: int, request: "Request") -> Any:
+    def call(self, actor: int, request: Request) -> Any:
         answer, _ = self.converse(actor, request)
         return answer.value if isinstance(answer, Ok) else None
 
-    def happen(self, happening: "Happening") -> None:
+    def happen(self, happening: Happening) -> None:
         self.converse(events.OUTSIDE, happening)
 
     def move_clock(self, to: int) -> None:

@@ -1,17 +1,15 @@
 """The public API for writing a suite. docs/writing-a-suite.md is its manual."""
 
-from __future__ import annotations
-
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from fencepost_conformance.errors import SetupError
 from fencepost_conformance.events import Asked
-from fencepost_model.core import Model, S
+from fencepost_model.core import Model
 from fencepost_spec import requirements
 
 if TYPE_CHECKING:
@@ -20,7 +18,6 @@ if TYPE_CHECKING:
     from fencepost_conformance.simulation import Simulation
 
 ACTORS = 3
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Pick:
         self._draws = iter(draws)
         self._more = random.Random(draws) if any(draws) else None
 
-    def __call__(self, options: Sequence[T]) -> T:
+    def __call__[T](self, options: Sequence[T]) -> T:
         return options[self.below(len(options))]
 
     def below(self, limit: int) -> int:
@@ -56,7 +53,7 @@ class Pick:
             return draw * limit // 256
         return self._more.randrange(limit) if self._more else 0
 
-    def weighted(self, weights: Mapping[T, int]) -> T:
+    def weighted[T](self, weights: Mapping[T, int]) -> T:
         return self([option for option, weight in weights.items() for _ in range(weight)])
 
     def one_in(self, times: int) -> bool:
@@ -64,7 +61,7 @@ class Pick:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bounds(Generic[S]):
+class Bounds[S: Hashable]:
     """One exhaustive search of the model: every order of these calls' steps, faults and clock moves."""
 
     about: str  # the calls and values, in words
@@ -102,7 +99,7 @@ class Service:
         """Act out a Happening."""
 
 
-class Suite(ABC, Generic[S]):
+class Suite[S: Hashable](ABC):
     """A model, and the calls worth checking against it."""
 
     name: str
@@ -171,7 +168,7 @@ class Suite(ABC, Generic[S]):
         """Planted values that must never reach a store or a log."""
         return ()
 
-    def review(self, history: History[S]) -> None:
+    def review(self, history: History[S]) -> None:  # noqa: B027 - optional
         """Check the suite's own rules against `history.events`, raising Violation."""
 
     def service(self) -> AbstractContextManager[Service]:

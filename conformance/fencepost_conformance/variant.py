@@ -19,8 +19,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_conformance import events, notation
 from fencepost_conformance.errors import SetupError
 from fencepost_conformance.explore import Divergence, Exploration, Explorer, opened

@@ -84,7 +84,7 @@ class KeyRing:
         """The digest under every key, by version, newest first."""
         return {key.version: key.mac(label, *fields) for key in self}
 
-    def at_most(self, count: int, purpose: str) -> "KeyRing":
+    def at_most(self, count: int, purpose: str) -> KeyRing:
         """This ring, once it is known to be no larger than a feature allows."""
         if len(self) > count:
             raise ValueError(f"{purpose} take at most {count} keys, not {len(self)}")

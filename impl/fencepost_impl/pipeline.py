@@ -124,7 +124,7 @@ def encode(statements: Sequence[Statement], adapter: Transformer) -> list[Postgr
                 query.types, query.formats = adapter.types or (), adapter.formats
             else:
                 query.convert(sql, params)
-        except (psycopg.DataError, UnicodeError):
+        except psycopg.DataError, UnicodeError:
             raise ValueError("PostgreSQL cannot hold a parameter, such as text with a NUL") from None
         queries.append(query)
     return queries

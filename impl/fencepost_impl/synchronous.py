@@ -1,12 +1,9 @@
 """The library awaits nothing, so it must not take work that has yet to be awaited for work done."""
 
 import inspect
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def finished(result: T) -> T:
+def finished[T](result: T) -> T:
     """What one of the application's functions returned, unless that was a coroutine or another awaitable."""
     if inspect.isawaitable(result):
         if inspect.iscoroutine(result):

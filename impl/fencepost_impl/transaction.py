@@ -95,7 +95,7 @@ class Database:
         )
 
     @contextmanager
-    def transaction(self) -> Iterator["OwnTransaction"]:
+    def transaction(self) -> Iterator[OwnTransaction]:
         tx = OwnTransaction(self._pool, self._settings)
         try:
             yield tx

@@ -6,25 +6,23 @@ between steps. Lost replies, late commits and callers' own transactions are the 
 transition mentions them.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
-
-from frozendict import frozendict
-
-S = TypeVar("S", bound=Hashable)
+from typing import Any
 
 
 def freeze(value: Any) -> Any:
     """Make JSON hashable: objects become frozendicts and arrays tuples."""
-    if isinstance(value, dict):
+    if isinstance(value, dict | frozendict):
         return frozendict({key: freeze(item) for key, item in value.items()})
     if isinstance(value, list | tuple):
         return tuple(freeze(item) for item in value)
     return value
+
+
+def without[K, V](mapping: frozendict[K, V], key: K) -> frozendict[K, V]:
+    return frozendict({other: value for other, value in mapping.items() if other != key})
 
 
 @dataclass(frozen=True, order=True)
@@ -101,7 +99,7 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Step(Generic[S]):
+class Step[S: Hashable]:
     """One thing a call may do next. A step that changes the state needs a commit point of its own."""
 
     state: S
@@ -116,7 +114,7 @@ class Step(Generic[S]):
     contended: bool = False  # it passes over a locked row, so needs another call or transaction to be open
 
 
-class Model(ABC, Generic[S]):
+class Model[S: Hashable](ABC):
     """A state machine. States are immutable and hashable; times are microseconds since 1970."""
 
     @abstractmethod

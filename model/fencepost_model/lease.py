@@ -24,7 +24,7 @@ class Job:
     def surely_free(self, now: int) -> bool:
         return not self.outcome and (self.until is None or rounding.surely_past(self.until, now))
 
-    def finished(self, call: Call) -> "Job":
+    def finished(self, call: Call) -> Job:
         return Job(self.owners, None, call.args["outcome"], call.args["worker"])
 
 
@@ -33,7 +33,7 @@ class Queue:
     lease: int
     jobs: tuple[Job, ...]
 
-    def put(self, number: int, job: Job) -> "Queue":
+    def put(self, number: int, job: Job) -> Queue:
         return replace(self, jobs=(*self.jobs[:number], job, *self.jobs[number + 1 :]))
 
     def claimed_by(self, worker: str) -> tuple[int, Job] | None:

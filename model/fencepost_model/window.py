@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from frozendict import frozendict
-
 from fencepost_model import rounding
 from fencepost_model.core import Call, Model, Ok, Step
 from fencepost_spec.counters import MAX_COUNT
@@ -47,7 +45,7 @@ class WindowModel(Model[Limiter]):
         key = call.args["key"]
 
         def admit(window: Window, *because: str) -> Step[Limiter]:
-            return Step(replace(state, windows=state.windows.set(key, window)), Ok(True), because)
+            return Step(replace(state, windows=state.windows | {key: window}), Ok(True), because)
 
         first = charged(None, now, state.length)
         if (window := state.windows.get(key)) is None:
@@ -68,7 +66,7 @@ class WindowModel(Model[Limiter]):
         key = call.args["key"]
         if window := running(state.windows.get(key), now):
             moved = Window(min(window.count + 1, state.limit), window.start, now + state.length)
-            after = replace(state, windows=state.windows.set(key, moved))
+            after = replace(state, windows=state.windows | {key: moved})
             yield Step(after, Ok(window.count < state.limit), ("WIN-03",))
 
     def broken(self, before: Limiter, after: Limiter) -> Iterator[str]:

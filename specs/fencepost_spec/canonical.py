@@ -11,7 +11,7 @@ from Crypto.Hash import keccak
 MAX_SAFE_INTEGER = 2**53 - 1
 MAX_DEPTH = 32
 
-OBJECT = (dict, Mapping)  # for isinstance, which is several times slower with Mapping alone
+OBJECT = (dict, frozendict, Mapping)  # for isinstance, which is several times slower with Mapping alone
 _KEPT = (str, bool, type(None))
 
 

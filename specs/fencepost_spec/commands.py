@@ -50,11 +50,14 @@ class Vote(StrEnum):
     UNKNOWN = "unknown"
 
 
+_OBJECTS, _ARRAYS = (dict, frozendict), (list, tuple)
+
+
 def canonical(value: Any, max_bytes: int) -> bytes:
     """RFC 8785 text. Raises ValueError, quoting nothing, for what is not JSON or is too long."""
     try:
-        text = rfc8785.dumps(value)
-    except (ValueError, RecursionError):
+        text = rfc8785.dumps(_thawed(value))
+    except ValueError, RecursionError:
         raise ValueError(
             "only JSON is allowed: string names, well-formed text, finite numbers and integers below 2**53"
         ) from None
@@ -63,10 +66,17 @@ def canonical(value: Any, max_bytes: int) -> bytes:
     return text
 
 
+def _thawed(value: Any) -> Any:
+    """rfc8785 does not take a frozendict."""
+    if isinstance(value, _OBJECTS):
+        return {name: _thawed(item) for name, item in value.items()}
+    return [_thawed(item) for item in value] if isinstance(value, _ARRAYS) else value
+
+
 def _nests_deeper(value: Any, depth: int) -> bool:
-    if not isinstance(value, dict | list | tuple):
+    if not isinstance(value, (_OBJECTS, _ARRAYS)):
         return False
-    items = value.values() if isinstance(value, dict) else value
+    items = value.values() if isinstance(value, _OBJECTS) else value
     return depth == 0 or any(_nests_deeper(item, depth - 1) for item in items)
 
 

@@ -3,8 +3,6 @@
 import re
 from enum import StrEnum
 
-from frozendict import frozendict
-
 MAX_VERSION = 2**63 - 1
 STEP_NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 

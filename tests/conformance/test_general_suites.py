@@ -142,7 +142,7 @@ class Sliding(WindowModel):
     def step(self, state, now, call):
         key = call.args["key"]
         if window := state.windows.get(key):
-            state = replace(state, windows=state.windows.set(key, replace(window, end=now + state.length)))
+            state = replace(state, windows=state.windows | {key: replace(window, end=now + state.length)})
         return super().step(state, now, call)
 
 

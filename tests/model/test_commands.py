@@ -4,7 +4,7 @@ import pytest
 
 from fencepost_model.commands.model import Commands
 from fencepost_model.commands.state import Closer
-from fencepost_model.core import UNAVAILABLE, Error, Ok
+from fencepost_model.core import UNAVAILABLE, Error, Ok, without
 from tests.model.coordinator import LEASE, World, aborted, committed, identity, pending, reserved, ring, scope
 
 ONE = identity(1)
@@ -180,8 +180,8 @@ def test_a_durable_reservation_cannot_be_called_unavailable(world):
     ("damage", "requirement"),
     [
         (lambda s: replace(s, effects=s.effects * 2), "CMD-18"),
-        (lambda s: replace(s, outbox=s.outbox.delete(ONE)), "CMD-18"),
-        (lambda s: replace(s, audit=s.audit.set(ONE, "failed")), "CMD-18"),
+        (lambda s: replace(s, outbox=without(s.outbox, ONE)), "CMD-18"),
+        (lambda s: replace(s, audit=s.audit | {ONE: "failed"}), "CMD-18"),
         (lambda s: s.with_row(replace(s.commands[ONE], request=b"other")), "CMD-26"),
         (lambda s: s.with_row(replace(s.commands[ONE], closer=Closer(0, True))), "CMD-15"),
         (lambda s: s.with_row(replace(s.commands[ONE], closer=Closer(1, False))), "CMD-17"),

@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import pytest
-from frozendict import frozendict
 
 from fencepost_model.core import UNAVAILABLE, Error, Ok
 from fencepost_model.counters.model import COUNTING, Counters
@@ -177,7 +176,7 @@ def with_charges(tables, **changes):
 
 def with_limit_of_one(tables):
     terms = tables.charges[identity(1)].terms
-    return with_charges(tables, terms=replace(terms, limits=terms.limits.set("subject", 1)))
+    return with_charges(tables, terms=replace(terms, limits=terms.limits | {"subject": 1}))
 
 
 @pytest.mark.parametrize(

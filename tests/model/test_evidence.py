@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fencepost_model.core import UNAVAILABLE, Error, Ok
+from fencepost_model.core import UNAVAILABLE, Error, Ok, without
 from fencepost_model.evidence.model import DENIED, REFUSED, Evidence
 from fencepost_model.evidence.state import changed, tables, with_record
 from fencepost_spec.evidence import BOUND_COLUMNS, COMPLETION, INITIATION, ISSUE, State
@@ -213,10 +213,10 @@ def test_the_invariants_reject_lost_rows_and_early_erasure(world):
     state, held = world.state, tables(world.state)
     erased = with_record(state, held.records[identity(1)].storing("response", None))
     assert "EVI-50" in world.model.broken(state, erased)
-    deleted = changed(state, records=held.records.delete(identity(1)))
+    deleted = changed(state, records=without(held.records, identity(1)))
     assert {"EVI-03", "EVI-55"} <= set(world.model.broken(state, deleted))
     assert {"EVI-16", "EVI-17"} <= set(
-        world.model.broken(state, changed(state, attempts=held.attempts.delete(identity(1))))
+        world.model.broken(state, changed(state, attempts=without(held.attempts, identity(1))))
     )
 
 

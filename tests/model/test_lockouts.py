@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import pytest
-from frozendict import frozendict
 
 from fencepost_model.core import UNAVAILABLE, Error, Ok
 from fencepost_model.lockouts.model import Lockouts

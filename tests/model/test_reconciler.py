@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-from frozendict import frozendict
 
 from fencepost_conformance.suites.issuance import samples
 from fencepost_model.core import UNAVAILABLE, Ask, Call, Ok, Step, freeze

@@ -2,7 +2,7 @@
 import {
   type Document, Refusal, alike, base64Length, demand, digest, isAddress, isHash, isHex64, isName, isNatural,
   isNonce, isObject, isPositive, isSignature, isText, keccak,
-} from "./values.js";
+} from "./values.ts";
 
 export interface JournalRecord {
   requestId: string;

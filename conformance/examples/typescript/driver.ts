@@ -1,9 +1,9 @@
 // The driver: it adapts the journal in the other files to Fencepost's protocol.
 import { createInterface } from "node:readline";
 import pg from "pg";
-import { Store, TABLE, putRow } from "./store.js";
-import { OutcomeUnknown, Transaction, Unavailable } from "./transaction.js";
-import { type Document, Refusal } from "./values.js";
+import { Store, TABLE, putRow } from "./store.ts";
+import { OutcomeUnknown, Transaction, Unavailable } from "./transaction.ts";
+import { type Document, Refusal } from "./values.ts";
 
 function newPool() {
   // The harness closes connections on purpose. The query in flight reports that, but node-postgres also

@@ -1,7 +1,7 @@
 // The journal's table, and its calls inside a transaction that somebody else has opened.
-import { type JournalRecord, checkInput, validRecord } from "./documents.js";
-import { advanced, claimed, reserved } from "./transitions.js";
-import { type Document, demand, digest, isStorable, isStorableText } from "./values.js";
+import { type JournalRecord, checkInput, validRecord } from "./documents.ts";
+import { advanced, claimed, reserved } from "./transitions.ts";
+import { type Document, demand, digest, isStorable, isStorableText } from "./values.ts";
 
 export type Query = (sql: string, values?: unknown[]) => Promise<{ rows: Document[]; rowCount: number | null }>;
 

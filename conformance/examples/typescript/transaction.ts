@@ -1,6 +1,6 @@
 // One transaction on a pooled connection, and the difference between "not applied" and "not known".
 import type { Pool, PoolClient } from "pg";
-import type { Query } from "./store.js";
+import type { Query } from "./store.ts";
 
 /** The store failed before COMMIT was sent, so nothing was applied or ever will be. */
 export class Unavailable extends Error {}

@@ -3,8 +3,8 @@ import { randomUUID } from "node:crypto";
 import {
   BLOCK_CATEGORIES, DEFER_CATEGORIES, type JournalRecord, MAX_ATTEMPTS, attemptOf, checkPreparation, checkReceipt,
   checkSubmission, isFinal, saved, shaped,
-} from "./documents.js";
-import { type Document, demand, digest, isObject } from "./values.js";
+} from "./documents.ts";
+import { type Document, demand, digest, isObject } from "./values.ts";
 
 const LEASE_MS = 300_000;
 const NO_LEASE = { leaseToken: undefined, leaseUntilMs: undefined }; // JSON.stringify leaves these out

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from frozendict import frozendict
-
 from fencepost_model.core import Answer, Anything, Error, Ok, Symbol
 
 Bindings = frozendict[Symbol, str]

@@ -1,15 +1,15 @@
 """Finds which of a model's known mistakes explains a rejected history."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any
 
 from fencepost_conformance.events import Event
 from fencepost_conformance.oracle.worlds import Oracle
 from fencepost_conformance.simulation import steps_of
-from fencepost_model.core import Call, Model, S, Step
+from fencepost_model.core import Call, Model, Step
 
 
-class Fallible(Model[S]):
+class Fallible[S: Hashable](Model[S]):
     """A model that may also make its mistakes, except those against the `kept` requirements."""
 
     def __init__(self, model: Model[S], kept: Container[str] = ()) -> None:

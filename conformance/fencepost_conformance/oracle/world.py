@@ -1,7 +1,5 @@
 """One way that things may stand: the model's state, and how far each open call has got."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

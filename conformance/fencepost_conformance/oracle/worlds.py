@@ -1,13 +1,9 @@
 """Keeps every model world that fits what has been seen. It never reads the implementation's tables."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, Literal
-
-from frozendict import frozendict
+from typing import Any, Literal
 
 from fencepost_conformance import events
 from fencepost_conformance.clock import START
@@ -15,7 +11,7 @@ from fencepost_conformance.errors import Inconclusive, SetupError, Violation
 from fencepost_conformance.oracle.matching import Bindings, as_json, match, symbolic
 from fencepost_conformance.oracle.world import Position, Private, World
 from fencepost_conformance.simulation import steps_of
-from fencepost_model.core import UNAVAILABLE, Ask, Call, Error, Model, Ok, S, Step, freeze
+from fencepost_model.core import UNAVAILABLE, Ask, Call, Error, Model, Ok, Step, freeze
 
 MAX_WORLDS = 20_000
 _NEXT_STATEMENT = 2**63  # as a `since`, later than any reading so far
@@ -45,7 +41,7 @@ class Mismatch(Exception):
     """No world fits this event. The oracle is left as it stood before."""
 
 
-class Oracle(Generic[S]):
+class Oracle[S: Hashable]:
     def __init__(self, model: Model[S], settings: Mapping[str, Any], excuse: Excuse | None = None) -> None:
         self.model = model
         self.now = START
@@ -115,7 +111,7 @@ class Oracle(Generic[S]):
         try:
             for event in history:
                 self.see(event)
-        except (Mismatch, Inconclusive):
+        except Mismatch, Inconclusive:
             return False
         return True
 

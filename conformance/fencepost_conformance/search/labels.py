@@ -56,7 +56,7 @@ class Label:
     shows: Resources = frozenset()  # changed for all to see, at once
     impatient: bool = False  # NOWAIT and SKIP LOCKED notice a lock without waiting for it
 
-    def __or__(self, other: "Label") -> "Label":
+    def __or__(self, other: Label) -> Label:
         return Label(
             self.needs | other.needs,
             self.takes | other.takes,

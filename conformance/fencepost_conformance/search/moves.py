@@ -53,7 +53,7 @@ class Duel:
     follow: int | None = None  # statements that the second call runs before the first goes on
 
     @staticmethod
-    def drawn(pick: Pick, shape: Shape) -> "Duel":
+    def drawn(pick: Pick, shape: Shape) -> Duel:
         fault = pick.weighted(_FAULTS) if pick.one_in(2) else None
         at_commit = fault == "late_commit" or (fault != "timeout" and not pick.one_in(2))
         return Duel(

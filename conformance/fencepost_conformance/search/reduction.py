@@ -22,14 +22,14 @@ class Step:
     blocked: bool = False
     wakes: bool = False  # it ended the other call's wait
     wanted: bool = False  # a run should let the other call move here
-    instead_of: "Step | None" = None  # the other call's step, which earlier runs took here
+    instead_of: Step | None = None  # the other call's step, which earlier runs took here
 
     @property
     def needs(self) -> frozenset[str]:
         # What it waited for may be a lock that no label shows.
         return frozenset([EVERYTHING]) if self.blocked else self.label.needs
 
-    def depends_on(self, other: "Step") -> bool:
+    def depends_on(self, other: Step) -> bool:
         return any(
             meet(one.label.shows, two.needs) or (two.label.impatient and meet(one.label.takes, two.needs))
             for one, two in ((self, other), (other, self))

@@ -37,7 +37,7 @@ class Totals:
     broken: set[str] = field(default_factory=set)  # SHOULDs
     undecided: list[str] = field(default_factory=list)  # why, for each inconclusive history
 
-    def absorb(self, other: "Totals") -> None:
+    def absorb(self, other: Totals) -> None:
         for name, mine in vars(self).items():
             theirs = getattr(other, name)
             setattr(self, name, mine | theirs if type(mine) in (set, dict) else mine + theirs)
@@ -82,7 +82,7 @@ class Runner:
         self.tolerate: Callable[[Found], bool] = lambda found: False
         self.progress: Callable[[History[Any]], None] = lambda history: None
 
-    def uncounted(self) -> "Runner":
+    def uncounted(self) -> Runner:
         """A runner whose histories stay out of this one's totals."""
         other = Runner(self.suite, self.scheduler, self.strict)
         other.shapes = self.shapes

@@ -36,7 +36,7 @@ def _major(directory: Path) -> int | None:
         said = subprocess.check_output(
             [directory / "postgres", "-V"], cwd=directory, text=True, **process.as_server_user()
         )
-    except (OSError, subprocess.CalledProcessError):  # client programs only, or closed to the server's user
+    except OSError, subprocess.CalledProcessError:  # client programs only, or closed to the server's user
         return None
     return int(re.findall(r"\d+", said)[0])
 

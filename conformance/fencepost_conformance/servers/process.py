@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+lazy import rattler  # slow to load, and needed once per machine
 
 from fencepost_conformance.errors import SetupError
 
@@ -54,8 +55,6 @@ def _only_process_in(directory: Path) -> Iterator[None]:
 
 
 async def _install(spec: str, prefix: Path) -> None:
-    import rattler  # slow to load, and needed once per machine
-
     downloads = prefix.parent / "downloads"
     records = await rattler.solve(
         ["conda-forge"],

@@ -1,7 +1,5 @@
 """A proxied connection, whatever its protocol: holding, releasing and losing statements."""
 
-from __future__ import annotations
-
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping

@@ -17,14 +17,13 @@ further yield costs a round trip. A phase that reads nothing can be a plain meth
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from fencepost_impl.clock import CLOCK
 from fencepost_impl.session import require_data_statement
 from fencepost_impl.transaction import Result, Statement, Transaction
 from fencepost_spec.commands import Command, Scope, Vote
 
-T = TypeVar("T")
 Writes = Sequence[Statement]
 
 
@@ -33,7 +32,7 @@ class Reading(NamedTuple):
     now: datetime  # database time, read after every participant's locks
 
 
-Phase = Generator[Sequence[Statement], Reading, T]
+type Phase[T] = Generator[Sequence[Statement], Reading, T]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
 
 from fencepost_impl.clock import CLOCK
 from fencepost_impl.commands import retention, rows
@@ -16,7 +15,6 @@ from fencepost_spec.commands import Code, Reason, Scope, Vote
 
 log = logging.getLogger("fencepost.commands")
 
-T = TypeVar("T")
 Policy = Callable[[Scope], bool]
 
 
@@ -173,7 +171,7 @@ class Resolver:
             raise Unavailable(f"no participant named {missing[0]!r} is registered")
 
 
-def allows(policy: Callable[[T], bool], request: T) -> bool:
+def allows[T](policy: Callable[[T], bool], request: T) -> bool:
     """Only `True` allows: a forgotten `await` or a stray object must not."""
     try:
         return policy(request) is True

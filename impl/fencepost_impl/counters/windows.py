@@ -57,10 +57,10 @@ class Window:
         """It was created to be locked, and has never run."""
         return self.end == _NEVER
 
-    def restarted(self, now: datetime, length: timedelta) -> "Window":
+    def restarted(self, now: datetime, length: timedelta) -> Window:
         return Window(self.root, 0, now, now + length)
 
-    def charged(self, now: datetime, length: timedelta) -> "Window":
+    def charged(self, now: datetime, length: timedelta) -> Window:
         window = self.restarted(now, length) if now >= self.end else self
         if window.end - window.start != length:
             raise Unavailable("a window of another length is running; this policy can start once it ends")

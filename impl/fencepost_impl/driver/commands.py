@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -32,7 +32,6 @@ from fencepost_impl.session import Session
 from fencepost_impl.transaction import Statement
 from fencepost_spec.commands import Code
 
-Shape = TypeVar("Shape", bound=BaseModel)
 MICROSECOND = timedelta(microseconds=1)
 
 _WHO = "scope->>'tenant' AS tenant, scope->>'actor' AS actor, scope->>'user' AS user"
@@ -54,7 +53,7 @@ def ring(keys: Sequence[Args]) -> KeyRing:
     return KeyRing({key["version"]: bytes.fromhex(key["secret"]) for key in keys})
 
 
-def parse(shape: type[Shape], value: Any) -> Shape:
+def parse[Shape: BaseModel](shape: type[Shape], value: Any) -> Shape:
     try:
         return shape.model_validate(value)
     except ValidationError as error:

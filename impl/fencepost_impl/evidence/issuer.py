@@ -3,7 +3,7 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from fencepost_impl.commands import Command, Participant, Scope
 from fencepost_impl.errors import Refused
@@ -13,8 +13,6 @@ from fencepost_impl.transaction import Database
 from fencepost_spec.evidence import Code, Kind
 
 log = logging.getLogger("fencepost.evidence")
-
-Report = TypeVar("Report")
 
 
 class Issuer(OneUse):
@@ -39,7 +37,7 @@ class Issuer(OneUse):
         inputs = dict.fromkeys(self.issuing_inputs)
         return Command(scope=scope, payload=request.model_dump(), event=self.event, inputs=inputs)
 
-    def _consult(self, provider: Callable[[], Report], shape: type[Report]) -> Report:
+    def _consult[Report](self, provider: Callable[[], Report], shape: type[Report]) -> Report:
         try:
             report = provider()
             if isinstance(report, shape):

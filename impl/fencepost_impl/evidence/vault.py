@@ -137,7 +137,7 @@ class Vault:
         nonce, ciphertext = body[:_NONCE_BYTES], body[_NONCE_BYTES:]
         try:
             plain = AESGCM(key.secret).decrypt(nonce, ciphertext, _bound(record, scope, key))
-        except (InvalidTag, ValueError):  # the second is for a nonce that has been cut short
+        except InvalidTag, ValueError:  # the second is for a nonce that has been cut short
             raise Unavailable("the response is damaged, or its key has been replaced") from None
         return Issued(record.issued_at, record.expires_at, **json.loads(plain))
 

@@ -224,7 +224,7 @@ def parse_record(value: Any) -> Record:
             record = _checked_record(plain_json(value, MAX_DEPTH + 1))
     except IssuanceError as error:
         raise IssuanceError(Code.RECORD_INVALID, error.reason) from None
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise IssuanceError(Code.RECORD_INVALID, "the record has no canonical form") from None
     # Checked every time, since a transition can take a valid record past their limit.
     revision, attempts = spec.is_positive(record.revision), spec.is_natural(record.attempts)

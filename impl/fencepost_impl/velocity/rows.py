@@ -50,13 +50,13 @@ class Lane(NamedTuple):
     def serves(self, now: int) -> bool:
         return self.state == LaneState.HEALTHY and now < self.lease_end_us
 
-    def next_generation(self) -> "Lane":
+    def next_generation(self) -> Lane:
         """Start recovery again from the floor, trusting nothing that Valkey holds."""
         return self._replace(
             state=LaneState.ACQUIRED, generation=self.generation + 1, epoch=None, applied=self.floor
         )
 
-    def revised(self) -> "Lane":
+    def revised(self) -> Lane:
         """Make every step that was decided on the lane as it was stale."""
         return self._replace(revision=self.revision + 1)
 

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model import keys
 from fencepost_model.commands.participant import Go, Participant, Stop
 from fencepost_model.commands.state import Job, Settings, State
@@ -60,7 +58,7 @@ class Claiming(Participant[Tables]):
             return Stop(Code.REFUSED, (*self._situations(state, claimed, ring), "CAP-09"))
 
         store = held.store.written(site, ring, frozendict())
-        store = replace(store, linked=store.linked.set(claimed, ring[0].version))
+        store = replace(store, linked=store.linked | {claimed: ring[0].version})
         tombstones = held.tombstones | dict.fromkeys(
             (claimed, *self.won_by(state, job.id)), Winner(job.id, now)
         )

@@ -12,14 +12,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from frozendict import frozendict
-
 from fencepost_model.commands import invariants, retention, transitions, upkeep
 from fencepost_model.commands.participant import Stop
 from fencepost_model.commands.state import STUCK, Job, Row, Settings, State, aborted
 from fencepost_model.commands.transitions import FORBIDDEN, LEASE_LOST, Outcome, Participants, joining
 from fencepost_model.commands.witness import Witness
-from fencepost_model.core import UNAVAILABLE, UNKNOWN, Answer, Ask, Call, Error, Model, Ok, Step
+from fencepost_model.core import UNAVAILABLE, UNKNOWN, Answer, Ask, Call, Error, Model, Ok, Step, without
 from fencepost_spec.commands import (
     MAX_RESULT_BYTES,
     RESERVED_PREFIXES,
@@ -143,7 +141,7 @@ class Commands(Model[State]):
 
     def on_keep(self, state: State, now: int, call: Call) -> Steps:
         job, answer, because = call.memo
-        handles = state.handles.set((call.actor, job.id), job)
+        handles = state.handles | {(call.actor, job.id): job}
         return Step(replace(state, handles=handles), answer, because, local=True)
 
     def on_guess(self, state: State, now: int, call: Call) -> Steps:
@@ -168,7 +166,7 @@ class Commands(Model[State]):
         if key not in state.handles:
             return Step(state, Error(Code.NO_HANDLE.value), ("CMD-14",))
         then = call.then("begin", (state.handles[key],))
-        return Step(replace(state, handles=state.handles.delete(key)), then, local=True)
+        return Step(replace(state, handles=without(state.handles, key)), then, local=True)
 
     def on_begin(self, state: State, now: int, call: Call) -> Steps:
         job = call.memo[0]
@@ -267,7 +265,7 @@ class Commands(Model[State]):
 
     def on_configure(self, state: State, now: int, call: Call) -> Steps:
         after = replace(
-            self.crashed(state, call.actor), reconfigured=state.reconfigured.set(call.actor, call.args)
+            self.crashed(state, call.actor), reconfigured=state.reconfigured | {call.actor: call.args}
         )
         return Step(after, Ok(), local=True)
 

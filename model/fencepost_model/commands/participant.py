@@ -2,12 +2,10 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fencepost_model.commands.state import Job, Row, Settings, State
 from fencepost_spec.commands import Command, Vote
-
-T = TypeVar("T", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Stop:
     because: tuple[str, ...]
 
 
-class Participant(Generic[T]):
+class Participant[T: Hashable]:
     """Keeps its tables, a T, in the coordinator's state. Every phase may read all of that state."""
 
     name: str
@@ -48,7 +46,7 @@ class Participant(Generic[T]):
         return found
 
     def holding(self, state: State, tables: T) -> State:
-        return replace(state, tables=state.tables.set(self.name, tables))
+        return replace(state, tables=state.tables | {self.name: tables})
 
     def registered(self, settings: Settings) -> bool:
         return True

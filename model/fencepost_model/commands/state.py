@@ -1,12 +1,8 @@
 """What the coordinator stores, and what a call carries from one step to the next."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
-
-from frozendict import frozendict
 
 from fencepost_model.core import Ok
 from fencepost_model.keys import Key
@@ -85,7 +81,7 @@ class State:
         return self.reconfigured.get(actor, self.settings)
 
     def with_row(self, row: Row) -> State:
-        return replace(self, commands=self.commands.set(row.scope.id, row))
+        return replace(self, commands=self.commands | {row.scope.id: row})
 
 
 def committed(result: Any) -> Ok:

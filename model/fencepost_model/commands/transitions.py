@@ -118,7 +118,7 @@ def denied(state: State, job: Job) -> State:
 def _closed(state: State, command: str, receipt: Ok, closer: Closer) -> State:
     row = replace(state.commands[command], receipt=receipt, closer=closer)
     outcome = receipt.value.get("reason", "committed")
-    return replace(state.with_row(row), audit=state.audit.set(command, outcome))
+    return replace(state.with_row(row), audit=state.audit | {command: outcome})
 
 
 def lost(state: State, now: int, job: Job, if_late: str) -> str | None:
@@ -152,7 +152,7 @@ def commit(participants: Participants, state: State, now: int, job: Job, result:
         after = replace(after, effects=tuple(sorted((*after.effects, job.id))))
     receipt = committed(result)
     after = _closed(after, job.id, receipt, Closer(job.generation, now < state.commands[job.id].lease_end))
-    after = replace(after, outbox=after.outbox.set(job.id, Event(job.event, receipt.value["result"])))
+    after = replace(after, outbox=after.outbox | {job.id: Event(job.event, receipt.value["result"])})
     return Outcome(after, receipt, (*verdict.because, "CMD-18"))
 
 

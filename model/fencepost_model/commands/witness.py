@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model.commands.participant import Deny, Go, Participant, Stop
 from fencepost_model.commands.state import Job, Row, Settings, State
 from fencepost_spec.commands import Code, Reason, Vote
@@ -56,7 +54,7 @@ class Witness(Participant[frozendict[str, Seen]]):
 
     def release(self, state: State, now: int, row: Row) -> Go:
         rows, command = self.tables(state), row.scope.id
-        return Go(self.holding(state, rows.set(command, rows[command]._replace(state="released"))))
+        return Go(self.holding(state, rows | {command: rows[command]._replace(state="released")}))
 
     def observe(self, state: State) -> Mapping[str, Any]:
         rows = [(id_, s) for id_, s in sorted(self.tables(state).items()) if not state.commands[id_].pruned]
@@ -77,4 +75,4 @@ class Witness(Participant[frozendict[str, Seen]]):
     def _write(self, state: State, job: Job, new: str) -> Go:
         given = job.inputs[self.name]
         seen = Seen(job.generation, new, given["vote"], given["refuse"] == "deny" or self.counts(job))
-        return Go(self.holding(state, self.tables(state).set(job.id, seen)))
+        return Go(self.holding(state, self.tables(state) | {job.id: seen}))

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from frozendict import frozendict
-
 from fencepost_model import keys
 from fencepost_model.commands import transitions
 from fencepost_model.commands.model import INVALID, Commands, Steps
@@ -107,5 +105,5 @@ class Counters(Commands):
             "allowed": replace(charge, allowed=False),
         }.get(call.args.get("field", ""))
         return Step(
-            COUNTING.holding(state, replace(tables, damaged=tables.damaged.set(command, stored))), Ok()
+            COUNTING.holding(state, replace(tables, damaged=tables.damaged | {command: stored})), Ok()
         )

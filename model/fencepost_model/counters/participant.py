@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from frozendict import frozendict
 from pydantic import ValidationError
 
 from fencepost_model import keys
@@ -67,7 +66,7 @@ class Counting(Participant[Tables]):
 
         after, snapshots = counted
         charge = Charge(1, store.within(snapshots, terms.limits), terms, prepared_at, snapshots)
-        state = self.holding(state, replace(tables, store=after, charges=tables.charges.set(job.id, charge)))
+        state = self.holding(state, replace(tables, store=after, charges=tables.charges | {job.id: charge}))
         met = tuple(_situations(tables.store, job, attempt, snapshots))
         if not charge.allowed:
             return Deny(state, ("CNT-07", "CNT-08", "CNT-09", *met))
@@ -79,7 +78,7 @@ class Counting(Participant[Tables]):
             return Stop(Code.UNAVAILABLE, ("CNT-22",))
         if charge.terms != job.inputs[self.name].terms:
             return Stop(Code.UNAVAILABLE, ("CNT-21",))
-        charges = tables.charges.set(job.id, replace(charge, generation=job.generation))
+        charges = tables.charges | {job.id: replace(charge, generation=job.generation)}
         return Go(self.holding(state, replace(tables, charges=charges)), ("CNT-19",))
 
     def check(self, state: State, now: int, job: Job) -> Go | Stop:

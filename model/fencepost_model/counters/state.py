@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from frozendict import frozendict
-
 from fencepost_model.commands.state import Settings
 from fencepost_model.counters.store import Counter, Snapshots, Store
 from fencepost_model.window import Window

@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Literal, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model import keys
 from fencepost_model.window import Window, charged, running
 
@@ -39,16 +37,16 @@ class Store:
     def misfit(self, owner: tuple[Hashable, ...], ring: keys.Ring) -> keys.Misfit | None:
         return keys.misfit(self.live(owner, ring), self.histories.get(owner, ()))
 
-    def written(self, owner: tuple[Hashable, ...], ring: keys.Ring, windows: Snapshots) -> "Store":
+    def written(self, owner: tuple[Hashable, ...], ring: keys.Ring, windows: Snapshots) -> Store:
         """With these windows, reached through a ring that fits."""
         return replace(
             self,
-            histories=self.histories.set(owner, self.live(owner, ring)),
+            histories=self.histories | {owner: self.live(owner, ring)},
             windows=self.windows | windows,
             linked=self.linked | dict.fromkeys(windows, ring[0].version),
         )
 
-    def without(self, counters: Collection[Counter]) -> "Store":
+    def without(self, counters: Collection[Counter]) -> Store:
         windows = {counter: window for counter, window in self.windows.items() if counter not in counters}
         linked = {counter: version for counter, version in self.linked.items() if counter not in counters}
         return replace(self, windows=frozendict(windows), linked=frozendict(linked))
@@ -119,5 +117,5 @@ def retire(store: Store, owner: tuple[Hashable, ...], version: int) -> Store | L
     if stranded(store, owner, version):
         return "in_use"
     return replace(
-        store, histories=store.histories.set(owner, history[:-1]), retired=store.retired.set(owner, version)
+        store, histories=store.histories | {owner: history[:-1]}, retired=store.retired | {owner: version}
     )

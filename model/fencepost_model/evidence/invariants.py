@@ -81,7 +81,7 @@ def only_dead_records_go(before: State, after: State) -> Iterator[str]:
 
 
 def _only_erased(old: Record, new: Record) -> Iterator[str]:
-    if new.overwritten != old.overwritten.set("response", None):
+    if new.overwritten != old.overwritten | {"response": None}:
         yield "EVI-51"
     elif new.state not in TERMINAL:
         yield "EVI-50"

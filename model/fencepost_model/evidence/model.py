@@ -10,8 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model.commands import transitions
 from fencepost_model.commands.model import INVALID, Steps
 from fencepost_model.commands.participant import Stop
@@ -259,7 +257,7 @@ def _has_reference(given: Any) -> bool:
 
 def _claiming(command: Any, kind: Kind, text: Any) -> Any:
     given = {name: value for name, value in command["inputs"][kind].items() if name != "reference"}
-    return command.set("inputs", command["inputs"].set(kind.value, frozendict(given | {"claim": text})))
+    return command | {"inputs": command["inputs"] | {kind.value: frozendict(given | {"claim": text})}}
 
 
 def _prechecked(step: Step[State], now: int, records: Sequence[Record]) -> Steps:

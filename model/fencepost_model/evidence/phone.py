@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model import keys
 from fencepost_model.commands.participant import Go, Stop
 from fencepost_model.commands.state import Job, Settings, State
@@ -86,7 +84,7 @@ def count(state: State, now: int, scope: Scope, request: PhoneRequest, settings:
     # As with a preset window, no command's charge accounts for these counts. The attempts do.
     state = COUNTING.holding(state, replace(counters, store=after, preset=counters.preset.union(snapshots)))
     attempt = Attempt(fingerprint, ring(settings)[0], now, snapshots)
-    return Go(changed(state, attempts=held.attempts.set(scope.id, attempt)), ("EVI-16",))
+    return Go(changed(state, attempts=held.attempts | {scope.id: attempt}), ("EVI-16",))
 
 
 def allowance(attempt: Attempt, now: int, rules: Policy) -> int | None:

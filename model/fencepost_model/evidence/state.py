@@ -1,17 +1,13 @@
 """Records and attempts. The model computes no digest or ciphertext: it keeps what they would stand for."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model import keys
 from fencepost_model.commands.state import Settings, State
-from fencepost_model.core import Symbol
+from fencepost_model.core import Symbol, without
 from fencepost_model.counters.store import Snapshots
 from fencepost_spec import evidence
 from fencepost_spec.commands import Scope
@@ -69,9 +65,9 @@ class Record:
         return self.overwritten.get(name, self.facts.column(name))
 
     def storing(self, name: str, value: Any) -> Record:
-        columns = self.overwritten.set(name, value)
+        columns = self.overwritten | {name: value}
         return replace(
-            self, overwritten=columns.delete(name) if value == self.facts.column(name) else columns
+            self, overwritten=without(columns, name) if value == self.facts.column(name) else columns
         )
 
     @property
@@ -119,17 +115,17 @@ def tables(state: State) -> Tables:
 
 
 def changed(state: State, **changes: Any) -> State:
-    return replace(state, tables=state.tables.set(TABLES, replace(tables(state), **changes)))
+    return replace(state, tables=state.tables | {TABLES: replace(tables(state), **changes)})
 
 
 def with_record(state: State, record: Record) -> State:
-    return changed(state, records=tables(state).records.set(record.facts.id, record))
+    return changed(state, records=tables(state).records | {record.facts.id: record})
 
 
 def without_attempt(state: State, attempt: str) -> State:
     held = tables(state)
     pruned = (*held.pruned, held.attempts[attempt].snapshots)
-    return changed(state, attempts=held.attempts.delete(attempt), pruned=pruned)
+    return changed(state, attempts=without(held.attempts, attempt), pruned=pruned)
 
 
 def in_use(state: State) -> set[Version]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fencepost_model.commands.state import State
-from fencepost_model.core import Call, Ok, Step
+from fencepost_model.core import Call, Ok, Step, without
 from fencepost_model.evidence.state import changed, configured, tables, with_record, without_attempt
 from fencepost_spec.evidence import MAX_LIFETIME_US, TERMINAL
 from fencepost_spec.evidence import State as Is
@@ -76,7 +76,7 @@ def _dead(state: State) -> Rows:
 
 
 def _delete_record(state: State, record: str) -> State:
-    return changed(state, records=tables(state).records.delete(record))
+    return changed(state, records=without(tables(state).records, record))
 
 
 def _attempts(state: State) -> Rows:

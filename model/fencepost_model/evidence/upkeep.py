@@ -72,7 +72,7 @@ def _altered_attempt(state: State, target: str, column: str) -> State:
         return without_attempt(state, target)
     old = tables(state).attempts[target]
     new = replace(old, shifted=old.shifted + 1) if column == "attempt" else replace(old, altered=True)
-    return changed(state, attempts=tables(state).attempts.set(target, new))
+    return changed(state, attempts=tables(state).attempts | {target: new})
 
 
 def _other(column: str, value: Any) -> Any:

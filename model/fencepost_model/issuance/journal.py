@@ -1,12 +1,8 @@
 """The table of records, and the driver's calls on it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
-
-from frozendict import frozendict
 
 from fencepost_model.core import UNAVAILABLE, Call, Error, Model, Ok, Step
 from fencepost_model.issuance import invariants, transitions
@@ -56,7 +52,7 @@ class Journal:
     def save(self, record: Json) -> Journal:
         old = self.rows.get(record["requestId"])
         row = replace(old, record=record) if old else Row(record)
-        return replace(self, rows=self.rows.set(record["requestId"], row))
+        return replace(self, rows=self.rows | {record["requestId"]: row})
 
 
 Steps = list[Step[Journal]]
@@ -207,4 +203,4 @@ def _put_row(state: Journal, call: Call) -> Steps:
     elif any(value != record.get(_COLUMNS[name]) for name, value in columns.items()):
         damage = (Code.PROJECTION_INVALID, "ISS-21")
     request_id = columns.get("request_id", record.get("requestId"))
-    return [Step(replace(state, rows=state.rows.set(request_id, Row(record, damage, call.id))), Ok())]
+    return [Step(replace(state, rows=state.rows | {request_id: Row(record, damage, call.id)}), Ok())]

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model.core import Symbol, freeze
 from fencepost_model.issuance.validation import (
     Json,

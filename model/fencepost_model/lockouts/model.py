@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from frozendict import frozendict
-
 from fencepost_model import keys
 from fencepost_model.commands import transitions
 from fencepost_model.commands.model import INVALID, Steps
@@ -31,7 +29,7 @@ class Lockouts(Counters):
         tables, actor = CHANGING.tables(state), (call.args["tenant"], call.args["actor"])
         epoch = tables.epochs.get(actor, 0) + 1
         return Step(
-            CHANGING.holding(state, replace(tables, epochs=tables.epochs.set(actor, epoch))), Ok(epoch)
+            CHANGING.holding(state, replace(tables, epochs=tables.epochs | {actor: epoch})), Ok(epoch)
         )
 
     def on_current_lockout(self, state: State, now: int, call: Call) -> Steps:

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model.commands.participant import Go, Participant, Stop
 from fencepost_model.commands.state import Job, State
 from fencepost_model.counters.model import COUNTING
@@ -44,7 +42,7 @@ class Changing(Participant[Tables]):
         new = _next_version(tables.current(target), now, change)
         if isinstance(new, Stop):
             return new
-        histories = tables.histories.set(target, (*tables.histories.get(target, ()), new))
+        histories = tables.histories | {target: (*tables.histories.get(target, ()), new)}
         state = self.holding(_rooted(state, now, job, target), replace(tables, histories=histories))
         return Go(state, ("LCK-13" if change.action == "start" else "LCK-15",), new.snapshot)
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model.counters.store import Counter
 
 

@@ -14,7 +14,7 @@ def read(files: Mapping[str, str], path: str) -> History | None:
     texts = {name: with_lf(text.removeprefix("\ufeff")) for name, text in files.items()}
     try:
         entries = tomllib.loads(texts[path])
-    except (KeyError, tomllib.TOMLDecodeError):
+    except KeyError, tomllib.TOMLDecodeError:
         return None
     steps = []
     for key, value in entries.items():

@@ -1,7 +1,5 @@
 """What the database holds, as far as the runner and its callers can tell."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """One pass over a record's attempts. Each request to the gateway is an ask."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from typing import Any

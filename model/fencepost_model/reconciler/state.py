@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from frozendict import frozendict
-
 from fencepost_model.issuance import Journal
 from fencepost_spec.reconciler import Flag
 

@@ -3,13 +3,9 @@
 Functions named for a step take the call that has reached it. The others say what the turn does next.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
-
-from frozendict import frozendict
 
 from fencepost_model.core import Answer, Ask, Call, Error, Ok, Step
 from fencepost_model.issuance import transitions
@@ -91,7 +87,7 @@ def work(state: Recovery, now: int, call: Call) -> list[Step[Recovery]]:
 def _claim(state: Recovery, now: int, call: Call, request_id: str, *because: str) -> Step[Recovery]:
     row = state.journal.rows[request_id]
     if row.damage:
-        flagged = replace(state, flags=state.flags.set(request_id, Flag.DAMAGED))
+        flagged = replace(state, flags=state.flags | {request_id: Flag.DAMAGED})
         return Step(flagged, _ended(request_id, Outcome.DAMAGED), ("REC-24", *because))
     token = call.fresh("token")
     turn = Turn(transitions.revised(row.record, now, transitions.claim(row.record, now, token)), now)
@@ -210,7 +206,7 @@ def write(state: Recovery, now: int, call: Call) -> Step[Recovery]:
     except Refusal as refusal:
         return Step(state, *_refused(call, turn, refusal.code))
     record = transitions.revised(stored, now, change)
-    flags = state.flags.set(request_id, turn.flag) if turn.flag else state.flags
+    flags = state.flags | {request_id: turn.flag} if turn.flag else state.flags
     then, because = _written(call, replace(turn, record=record))
     return Step(
         replace(state, journal=state.journal.save(record), flags=flags), then, (*because, *turn.because)

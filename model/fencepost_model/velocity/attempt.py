@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model.core import UNKNOWN, Answer, Call, Error, Ok, Step
 from fencepost_model.velocity.counting import counted, merged
 from fencepost_model.velocity.state import Alias, Debit, Record, Rules, Scope, Serial, Snapshots, Stage

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from frozendict import frozendict
-
 from fencepost_model.velocity.state import Counters, Record, Snapshots
 from fencepost_model.window import Window, charged
 
@@ -28,5 +26,5 @@ def restored(counters: Counters, records: Iterable[Record], now: int) -> Counter
     for record in records:
         for dimension, snapshot in record.snapshots.items():
             for alias in record.aliases[dimension] if now < snapshot.end else ():
-                counters = counters.set(alias, merged([counters.get(alias), snapshot]) or snapshot)
+                counters = counters | {alias: merged([counters.get(alias), snapshot]) or snapshot}
     return counters

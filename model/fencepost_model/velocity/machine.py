@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, cast
 
-from frozendict import frozendict
-
 from fencepost_model.core import Call, Error, Model, Ok, Step
 from fencepost_model.velocity import attempt, invariants, operator, supervisor
 from fencepost_model.velocity.state import Rules, Scope, State, Valkey, scope_name
@@ -50,9 +48,7 @@ class Velocity(Model[State]):
         store = "valkey" if call.op in ("debit", "script") else None
 
         def lifted(step: Step[Any]) -> Step[State]:
-            after = (
-                state if step.state == scope else state._replace(scopes=state.scopes.set(name, step.state))
-            )
+            after = state if step.state == scope else state._replace(scopes=state.scopes | {name: step.state})
             return cast(Step[State], replace(step, state=after, store=store))
 
         return [lifted(step) for step in _STEPS[call.op](scope, state.rules, now, call)]

@@ -1,6 +1,6 @@
 """The calls of an operator, and the harness's own."""
 
-from fencepost_model.core import Call, Ok, Step
+from fencepost_model.core import Call, Ok, Step, without
 from fencepost_model.velocity.attempt import Steps, refuse
 from fencepost_model.velocity.pages import Page, by_expiry, leading
 from fencepost_model.velocity.state import Rules, Scope
@@ -28,7 +28,7 @@ def prune(scope: Scope, rules: Rules, now: int, call: Call) -> Steps:
 
 def _pruned(scope: Scope, page: Page) -> Step[Scope]:
     for record in page:
-        scope = scope._replace(journal=scope.journal.delete(record.id))
+        scope = scope._replace(journal=without(scope.journal, record.id))
     return Step(scope, Ok(len(page)), ("VEL-48",), after_locks="VEL-48")
 
 

@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model.window import Window
 from fencepost_spec.velocity import LaneState, Outcome
 
@@ -126,7 +124,7 @@ class Scope(NamedTuple):
     debited: frozenset[Serial] = frozenset()
     last_debit: frozendict[Alias, Debit] = frozendict()
 
-    def having(self, *records: Record) -> "Scope":
+    def having(self, *records: Record) -> Scope:
         return self._replace(journal=self.journal | {record.id: record for record in records})
 
     def settled(self) -> frozenset[Serial]:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from frozendict import frozendict
-
 from fencepost_model.core import Call, Error, Ok, Step
 from fencepost_model.velocity.attempt import LOSSES, Steps, refuse
 from fencepost_model.velocity.counting import counted, restored

@@ -32,7 +32,7 @@ async def main():
             db = await asyncpg.connect(server_settings={"statement_timeout": "1"})
         try:
             said = {"ok": await answer(db, call["op"], **call["args"])}
-        except (asyncpg.PostgresError, asyncpg.InterfaceError, OSError):
+        except asyncpg.PostgresError, asyncpg.InterfaceError, OSError:
             said = {"unknown": True}
         print(json.dumps({"id": call["id"], **said}), flush=True)
 

@@ -4,8 +4,6 @@ import shlex
 import sys
 from pathlib import Path
 
-from frozendict import frozendict
-
 from fencepost_conformance.driver import DriverCommand
 from fencepost_conformance.suite import Request, Suite
 from fencepost_model.core import Model, Ok, Step
@@ -51,7 +49,7 @@ class TallyModel(Model):
         if call.op == "read":
             return Step(state, Ok(state[key]), ("TAL-02",))
         answer = Ok({"count": state[key] + 1, "at": now})
-        return Step(state.set(key, state[key] + 1), answer, ("TAL-01", "TAL-03"), after_locks="TAL-03")
+        return Step(state | {key: state[key] + 1}, answer, ("TAL-01", "TAL-03"), after_locks="TAL-03")
 
 
 class TallySuite(Suite):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from fencepost_model.core import Call
+from fencepost_model.core import Call, without
 from fencepost_model.velocity import attempt, invariants, supervisor
 from fencepost_model.velocity.machine import _STEPS, LOSSES
 from fencepost_model.velocity.state import Stage
@@ -87,8 +87,8 @@ def test_each_invariant_can_fail():
     record, lane, valkey = good.journal["a"], good.lane, good.valkey
     ((alias, debit),) = good.last_debit.items()
     damaged = good.having(record._replace(damaged=True))
-    again = good._replace(last_debit=good.last_debit.set(alias, debit._replace(at=debit.at + 1)))
-    lowered = valkey._replace(counters=valkey.counters.set(alias, Window(0, 0, debit.window.end)))
+    again = good._replace(last_debit=good.last_debit | {alias: debit._replace(at=debit.at + 1)})
+    lowered = valkey._replace(counters=valkey.counters | {alias: Window(0, 0, debit.window.end)})
     unconfirmed = valkey._replace(marker=valkey.marker._replace(stage=Stage.PUBLISHED))
     changes = {
         "every_debit_has_an_intent": (good, good._replace(debited=good.debited | {("b", LIFE)})),
@@ -98,7 +98,7 @@ def test_each_invariant_can_fail():
         "no_more_are_allowed_than_the_limit": (good, good.having(record._replace(id="b"))),
         "results_are_final": (good, good.having(record._replace(outcome=Outcome.UNKNOWN))),
         "damage_is_never_resealed": (damaged, good),
-        "pruning_takes_nothing_that_replay_reads": (good, good._replace(journal=good.journal.delete("a"))),
+        "pruning_takes_nothing_that_replay_reads": (good, good._replace(journal=without(good.journal, "a"))),
         "counters_never_fall_in_an_epoch": (good, good._replace(valkey=lowered)),
         "generations_only_grow": (good, good._replace(lane=lane._replace(generation=0))),
         "epochs_never_come_back": (good._replace(valkey=valkey._replace(marker=None)), good),

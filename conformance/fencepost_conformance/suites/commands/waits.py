@@ -15,10 +15,10 @@ class Rows(NamedTuple):
     exclusive: frozenset[Hashable] = frozenset()
     shared: frozenset[Hashable] = frozenset()
 
-    def plus(self, *exclusive: Hashable, shared: tuple[Hashable, ...] = ()) -> "Rows":
+    def plus(self, *exclusive: Hashable, shared: tuple[Hashable, ...] = ()) -> Rows:
         return Rows(self.tenant, self.exclusive.union(exclusive), self.shared.union(shared))
 
-    def meet(self, other: "Rows") -> bool:
+    def meet(self, other: Rows) -> bool:
         return bool(self.exclusive & (other.exclusive | other.shared) or self.shared & other.exclusive)
 
 
@@ -29,7 +29,7 @@ class Caller:
     op: str
     args: Json
     settings: Json
-    earlier: list["Caller"] = field(repr=False)  # the calls that had answered when it started
+    earlier: list[Caller] = field(repr=False)  # the calls that had answered when it started
     page: Set[str | None] | None = None  # the commands whose rows it may lock; None if that is not known
     commits: int = 0
     in_transaction: bool = False

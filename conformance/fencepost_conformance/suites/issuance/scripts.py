@@ -1,6 +1,6 @@
 """Scripted histories. They only make calls: the oracle judges every answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import cycle
 
@@ -17,7 +17,6 @@ from fencepost_conformance.suites.issuance.calls import (
     transition,
 )
 from fencepost_conformance.suites.issuance.samples import edited
-from fencepost_model.core import S
 from fencepost_model.issuance import Journal
 from fencepost_model.issuance.validation import Json, saved_attempts
 from fencepost_spec import issuance as spec
@@ -235,7 +234,7 @@ def a_fast_clock_takes_nothing_over(history: Run) -> None:
     history.start(1, claim(), skew_us=2 * spec.LEASE_MS * 1000)
 
 
-def in_lockstep(history: History[S], race: Callable[[History[S]], Pair]) -> None:
+def in_lockstep[S: Hashable](history: History[S], race: Callable[[History[S]], Pair]) -> None:
     """Each call has read before the other writes, unless a lock prevents it."""
     for actor, request in enumerate(race(history)):
         history.start(actor, request)

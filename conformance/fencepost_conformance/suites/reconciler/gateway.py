@@ -59,7 +59,7 @@ class Gateway(Service):
             exchange.hang_up()
         self.settle()
 
-    def settle(self) -> list["_Exchange"]:
+    def settle(self) -> list[_Exchange]:
         """Once no call is open: wait for every response to end, and turn away requests that came too late."""
         exchanges, self.exchanges = self.exchanges, []
         for exchange in exchanges:
