@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 from fencepost_conformance.driver import AnswerMessage, Driver, Listener
 from fencepost_conformance.wire.channel import Channel, Proxy
@@ -70,10 +70,10 @@ class Actor:
                 self.questions.remove(question)
 
     def _heard(self, message: AnswerMessage | AskMessage) -> None:
-        if type(message) is AskMessage:
+        if isinstance(message, AskMessage):
             self.questions.append(Question(message.ask, message.args))
         else:
-            self.answer = cast(AnswerMessage, message)
+            self.answer = message
             self.proxy.gate = "open"
 
     @property

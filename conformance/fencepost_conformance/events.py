@@ -1,4 +1,7 @@
-"""What the harness sees during a history. The oracle, the wire rules and the timeline read nothing else."""
+"""What the harness sees during a history. The oracle, the wire rules and the timeline read nothing else.
+
+No event is changed once it is reported. The common ones are not frozen only because that is slower.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +13,7 @@ OUTSIDE = -1  # the actor of an event in the outside world
 DEADLOCK = "error 40P01"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Started:
     actor: int
     call: int
@@ -21,7 +24,7 @@ class Started:
     event: Literal["started"] = "started"
 
 
-@dataclass(slots=True)  # not frozen, which makes each one several times dearer
+@dataclass(slots=True)
 class Statement:
     """A statement that has finished, or has begun to wait for the actors in `blocked_by`."""
 
@@ -76,7 +79,7 @@ class Faulted:
     event: Literal["faulted"] = "faulted"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Answered:
     actor: int
     call: int

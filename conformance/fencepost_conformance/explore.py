@@ -153,7 +153,7 @@ class Explorer[S: Hashable]:
         at = call.at
 
         def after(state: S, then: Answer | Call | Ask, fault: str | None = None, **changes: Any) -> _Node:
-            still = call._replace(at=then, **changes) if isinstance(then, Call | Ask) else None
+            still = call._replace(at=then, **changes) if isinstance(then, (Call, Ask)) else None
             opened = (*node.open[:actor], still, *node.open[actor + 1 :])
             cost = spent._replace(faults=spent.faults + 1) if fault else spent
             return _Node(state, node.now, opened, cost, node, (new, at, then, fault))

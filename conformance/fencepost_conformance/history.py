@@ -1,6 +1,7 @@
 """One history: moves go to the scheduler, and what follows goes to the wire rules and the oracle."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import closing
 from typing import Any
 
 from fencepost_conformance import events, rules, trace
@@ -194,7 +195,8 @@ class History[S: Hashable]:
                 )
             case trace.Advance():
                 actor = scheduler.actors[move.actor]
-                self._see(scheduler.advance(actor, self._reply, move.limit or _BURST, move.until))
+                with closing(scheduler.advance(actor, self._reply, move.limit or _BURST, move.until)) as seen:
+                    self._see(seen)
             case trace.Inject():
                 self._see(scheduler.inject(scheduler.actors[move.actor], move.fault, self._reply))
             case trace.Land():

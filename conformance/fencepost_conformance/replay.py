@@ -86,7 +86,7 @@ def _driver(suite: Suite[Any], scheduler: Scheduler, settings: dict[str, Any]) -
         if now != scheduler.clock.now:
             scheduler.move_clock(now)
         actor, reply = scheduler.actors[index], replier or partial(suite.reply, state, request)
-        seen = scheduler.start(events.Started(index, next(ids), request.op, request.args))
+        seen = list(scheduler.start(events.Started(index, next(ids), request.op, request.args)))
 
         def asked() -> list[events.Asked]:
             return [event for event in seen if isinstance(event, events.Asked)]

@@ -89,9 +89,11 @@ def _broken(requirement: str, call: events.Started, what: str, allowed: str) -> 
 
 
 def check_secrets(secrets: Iterable[str], sent: bytes, logged: bytes) -> None:
+    # Most of the traffic repeats itself, and each spelling takes a pass over it.
+    distinct = b"\0".join({*sent.split(b"\0"), *logged.split(b"\0")})
     for secret in secrets:
         for spelling in _spellings(secret.encode(errors="surrogatepass")):
-            if spelling in sent or spelling in logged:
+            if (b"\0" in spelling or spelling in distinct) and (spelling in sent or spelling in logged):
                 where = "sent to a store" if spelling in sent else "written to standard error"
                 raise Violation(
                     "GEN-10", f"the planted secret {secret!r} was {where}", ("a keyed digest of it",)

@@ -1,7 +1,7 @@
 """Releases one statement at a time, injects faults, and reports what followed once all is still."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -33,7 +33,7 @@ _SESSION_LOCKS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory'"
 _VACUUM_EVERY = 200  # histories; each one deletes and reinserts the same keys
 _MAX_RETRIES = 100  # statements that a crashed actor may still try
 _LONG_PIPELINE = 64  # a limit above this many statements will not fall inside one
-_GLANCE, _PATIENCE = 0.0002, 0.016  # seconds of silence before the server is asked who is blocked
+_GLANCE, _PATIENCE = 0.0001, 0.016  # seconds of silence before the server is asked who is blocked
 
 
 class Scheduler:
@@ -60,6 +60,7 @@ class Scheduler:
         self._settings: Mapping[str, Any] | None = None
         self._used: set[Actor] = set()  # since they were last configured
         self._waits: list[Statement] = []
+        self._have_waited: set[str] = set()  # the texts of statements
         self._session_locks = False  # the driver takes them, so even an idle connection may block others
 
     @property
@@ -101,13 +102,14 @@ class Scheduler:
         self.direct(self.actors[:1], "reset", settings)
         if self._histories % _VACUUM_EVERY == 0:
             self.admin.execute("VACUUM")
+            self._have_waited.clear()  # a driver that writes values into its SQL has no end of texts
         self._waits.clear()
         for actor in self.launched:
             actor.proxy.timed_out = False
             for record in (actor.proxy.sent, actor.proxy.finished, actor.driver.log):
                 record.clear()
 
-    def start(self, started: Started) -> list[Event]:
+    def start(self, started: Started) -> Iterator[Event]:
         actor = self.actors[started.actor]
         if not actor.launched:
             self.greet(actor.index)
@@ -116,12 +118,16 @@ class Scheduler:
         actor.proxy.gate = "hold"
         actor.proxy.trips.clear()
         self._send(actor, started.call, started.op, started.args, started.skew_us)
-        return [started, *self.outcome()]
+        yield started
+        yield from self.outcome()
 
     def advance(
         self, actor: Actor, replier: Replier, limit: int = 1, until: str = "answer"
-    ) -> Iterator[Event]:
-        """Release the actor's statements and questions one after another, up to `limit` of them."""
+    ) -> Generator[Event]:
+        """Release the actor's statements and questions one after another, up to `limit` of them.
+
+        Events come while the driver and the server are at work, so that judging them costs no time.
+        """
         proxy = actor.proxy
         while limit > 0 and actor.can_advance(until):
             assert actor.call is not None
@@ -132,18 +138,18 @@ class Scheduler:
                 proxy.credit, proxy.until, limit = limit, until, 0
                 unchecked = until in ("answer", "ask") and proxy.credit > _LONG_PIPELINE
                 proxy.alone = unchecked and not self._session_locks and not any(map(_active, others))
-            if channel := actor.held:
-                channel.release()
-            else:
-                reply = replier(actor, actor.questions[0])
-                actor.reply(reply)
-                replied = Replied(actor.index, actor.call, reply)
             try:
-                self._settle()
+                if channel := actor.held:
+                    channel.release()
+                else:
+                    actor.reply(reply := replier(actor, actor.questions[0]))
+                    yield Replied(actor.index, actor.call, reply)
+                for _ in self._settling():
+                    if burst and proxy.finished:
+                        yield from (Ran((statement,)) for statement in self._finished())
             finally:
                 limit, proxy.credit, proxy.alone = limit + proxy.credit, 0, False
-            seen = self._report(in_order=burst)
-            yield from seen if channel else [replied, *seen]
+            yield from self._report(in_order=burst)
 
     def land(self, actor: Actor) -> list[Event]:
         assert actor.late
@@ -236,22 +242,25 @@ class Scheduler:
         return self._report()
 
     def _report(self, in_order: bool = False) -> list[Event]:
-        statements, self._waits = self._waits, []
-        events: list[Event] = []
+        statements, self._waits = self._finished() + self._waits, []
+        events = [
+            said for actor in self.actors if actor.answer or actor.questions for said in self._said(actor)
+        ]
+        if in_order or not statements:
+            return [*[Ran((statement,)) for statement in statements], *events]
+        return [Ran(tuple(statements)), *events]
+
+    def _finished(self) -> list[Statement]:
+        statements: list[Statement] = []
         for actor in self.actors:
-            proxy = actor.proxy
-            if proxy.timed_out:
+            if actor.proxy.timed_out:
                 raise Void("a real server timeout fired")
-            if proxy.finished:
-                statements[:0] = proxy.finished
-                proxy.finished.clear()
-            if actor.answer or actor.questions:
-                events += self._said(actor)
+            if finished := actor.proxy.finished:
+                statements[:0] = finished
+                finished.clear()
         for statement in statements:
             self._session_locks |= "advisory_lock" in statement.text
-        if in_order or not statements:
-            return [*(Ran((statement,)) for statement in statements), *events]
-        return [Ran(tuple(statements)), *events]
+        return statements
 
     def _said(self, actor: Actor) -> list[Event]:
         if actor.call is None:
@@ -294,7 +303,11 @@ class Scheduler:
             self._loop.poll(0.1)
 
     def _settle(self) -> None:
-        """Return when every actor has answered, is held, or waits for a lock.
+        for _ in self._settling():
+            pass
+
+    def _settling(self) -> Iterator[None]:
+        """End when every actor has answered, is held, or waits for a lock. Yield before each wait.
 
         Time only decides when to ask the server. That a statement is blocked is always the server's word.
         """
@@ -310,16 +323,24 @@ class Scheduler:
             else:
                 return None
             if waits is None:
-                # With no other transaction open a wait is rare, and asking costs as much as a statement.
-                pause = min(pause * 2, _PATIENCE) if quiet else _GLANCE if active > 1 else _PATIENCE
+                pause = min(pause * 2, _PATIENCE) if quiet else self._first_pause(busy, active)
+                yield
                 quiet = not poll(pause if busy else 0.1)
             elif poll(0):
                 quiet = False
             else:
-                return self._note(waits)
+                self._note(waits)
+                return
             if time.monotonic() > deadline:
                 actor = thinking or self.actors[busy[0].proxy.actor if busy else 0]
                 raise actor.driver.broken(f"made no progress for {self._timeout:g} s")
+
+    def _first_pause(self, busy: list[Channel], active: int) -> float:
+        """Asking costs as much as a statement, so it is put off unless a wait is likely."""
+        if active < 2:
+            return _PATIENCE
+        likely = any(channel.running and channel.running.text in self._have_waited for channel in busy)
+        return _GLANCE if likely else _PATIENCE / 16
 
     def _survey(self) -> tuple[Actor | None, list[Channel], int, bool]:
         """Whose driver has the next move; the busy channels; how many are active; if a driver spoke."""
@@ -352,12 +373,14 @@ class Scheduler:
                 self.admin.execute("SELECT pg_terminate_backend(%s)", (channel.pid,))
         if any(channel.closing or not waits[channel] for channel in busy):
             return None
+        if len(busy) == 1:
+            return waits
         try:
             TopologicalSorter(waits).prepare()
         except CycleError:  # the server is about to reorder the queue, or to pick a victim
             return None
         # One sample is not atomic: a waiter may move on between two of its rows.
-        return waits if len(busy) == 1 or waits == self._sample(busy) else None
+        return waits if waits == self._sample(busy) else None
 
     def _sample(self, busy: list[Channel]) -> dict[Channel, tuple[Channel, ...]]:
         ours = self._channels()  # autovacuum also takes locks, and lets go by itself
@@ -368,6 +391,7 @@ class Scheduler:
         for channel, blockers in waits.items():
             if not channel.blocked_by:
                 self._waits.append(wait := channel.statement())
+                self._have_waited.add(wait.text)
                 wait.blocked_by = tuple(blocker.proxy.actor for blocker in blockers)
                 wait.behind = tuple(blocker.call for blocker in blockers)
             channel.blocked_by = blockers

@@ -51,7 +51,7 @@ class Simulation[S: Hashable]:
         self.calls += 1
         asked: list[events.Asked] = []
         at: Answer | Call | Ask = Call(self.calls, actor, request.op, freeze(dict(request.args)))
-        while isinstance(at, Call | Ask):
+        while isinstance(at, (Call, Ask)):
             if isinstance(at, Ask):
                 asked.append(events.Asked(actor, self.calls, at.name, at.args))
                 reply = replier(asked) if replier else self.suite.reply(self.state, request, asked)

@@ -8,16 +8,18 @@ transition mentions them.
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 
 def freeze(value: Any) -> Any:
     """Make JSON hashable: objects become frozendicts and arrays tuples."""
-    if isinstance(value, dict | frozendict):
+    if type(value) is str:  # most values
+        return value
+    if isinstance(value, (dict, frozendict)):
         return frozendict({key: freeze(item) for key, item in value.items()})
-    if isinstance(value, list | tuple):
-        return tuple(freeze(item) for item in value)
+    if isinstance(value, (list, tuple)):
+        return tuple(map(freeze, value))
     return value
 
 
@@ -80,7 +82,7 @@ class Call:
     private: bool = False  # made inside the caller's own transaction
 
     def then(self, op: str, memo: Any = None) -> Call:
-        return replace(self, op=op, memo=memo, reply=None)
+        return Call(self.id, self.actor, op, self.args, memo, None, self.private)
 
     def fresh(self, kind: str, nth: int = 0) -> Symbol:
         return Symbol(kind, f"{self.id}.{nth}" if nth else str(self.id))

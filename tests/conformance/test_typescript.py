@@ -26,8 +26,8 @@ from tests.programs import need
 def driver(tmp_path_factory):
     node, _ = need("node"), need("npm")
     example = npm.installed(ROOT / "conformance/examples/typescript", tmp_path_factory.mktemp("node"))
-    subprocess.run(["npm", "run", "build"], cwd=example, check=True, timeout=120)
-    return DriverCommand(f"{node} {example}/dist/driver.js")
+    subprocess.run(["npm", "run", "check"], cwd=example, check=True, timeout=120)
+    return DriverCommand(f"{node} {example}/driver.ts")
 
 
 def test_it_passes_strictly_with_every_requirement_exercised(driver, server, tmp_path):

@@ -32,10 +32,13 @@ const columnsOf = (record: JournalRecord) => ({
 });
 
 export class Store {
-  constructor(
-    private query: Query,
-    private getLocks: boolean,
-  ) {}
+  private query: Query;
+  private getLocks: boolean;
+
+  constructor(query: Query, getLocks: boolean) {
+    this.query = query;
+    this.getLocks = getLocks;
+  }
 
   async ensureSchema() {
     const { rows } = await this.query("SELECT to_regclass($1) IS NOT NULL AS ready", [INDEX]);

@@ -10,8 +10,11 @@ export class OutcomeUnknown extends Error {}
 
 export class Transaction {
   private failed = false;
+  private client: PoolClient;
 
-  private constructor(private client: PoolClient) {}
+  private constructor(client: PoolClient) {
+    this.client = client;
+  }
 
   static async begin(pool: Pool) {
     const client = await pool.connect().catch((error) => Promise.reject(new Unavailable(error.message)));

@@ -1,11 +1,12 @@
 """Compares what the model expects with what came back, binding symbols on first sight."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from fencepost_model.core import Answer, Anything, Error, Ok, Symbol
+from fencepost_spec.canonical import OBJECT
 
 Bindings = frozendict[Symbol, str]
 
@@ -48,14 +49,14 @@ def differences(expected: Any, actual: Any, bindings: Bindings) -> list[Differen
 def _compare(
     expected: Any, actual: Any, bound: dict[Symbol, str], path: tuple[str | int, ...]
 ) -> Iterator[Difference]:
-    if isinstance(expected, Mapping) and isinstance(actual, Mapping):
+    if isinstance(expected, OBJECT) and isinstance(actual, OBJECT):
         for key in {**expected, **actual}:
             want, got = expected.get(key, ABSENT), actual.get(key, ABSENT)
             if not (type(want) in _SCALARS and type(want) is type(got) and want == got):
                 yield from _compare(want, got, bound, (*path, key))
     elif (
-        isinstance(expected, list | tuple)
-        and isinstance(actual, list | tuple)
+        isinstance(expected, (list, tuple))
+        and isinstance(actual, (list, tuple))
         and len(expected) == len(actual)
     ):
         for index, pair in enumerate(zip(expected, actual, strict=True)):
@@ -91,15 +92,17 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """A plain JSON-shaped copy with each leaf changed."""
     if type(value) in _SCALARS:
         return change(value)
-    if isinstance(value, Mapping):
+    if isinstance(value, OBJECT):
         return {key: map_leaves(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [map_leaves(item, change) for item in value]
     return change(value)
 
 
 def symbolic(value: Any, bindings: Bindings) -> Any:
     """The value with each bound string replaced by its symbol."""
+    if not bindings:
+        return value
     symbols = {text: symbol for symbol, text in bindings.items()}
     return map_leaves(value, lambda leaf: symbols.get(leaf, leaf) if isinstance(leaf, str) else leaf)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 from fencepost_conformance import events
@@ -52,7 +52,7 @@ class Oracle[S: Hashable]:
         except TypeError as error:
             raise SetupError(f"a model's states must be immutable and hashable ({error})") from None
         self._excuse = excuse
-        self._previous: tuple[int, str] | None = None  # whose statement the last event was, if it was one
+        self._previous: tuple[int, str] | None = None  # the call that the last event explored, and its store
         self._failed_transactions: set[int] = set()
         self._steps: dict[tuple[S, int, Call], Sequence[Step[S]]] = {}
 
@@ -88,6 +88,7 @@ class Oracle[S: Hashable]:
                 self.now = event.now
             case events.Started():
                 self._start(event)
+                self._previous = (event.call, "postgres")
             case events.Happened():
                 self._start(events.Started(events.OUTSIDE, event.call, event.op, event.args))
                 self._keep(
@@ -102,6 +103,7 @@ class Oracle[S: Hashable]:
             case events.Replied():
                 self._keep(lambda world: self._replied(world, event))
                 self._explore([event.call])
+                self._previous = None if self.calls[event.call].elsewhere else (event.call, "postgres")
             case events.Answered():
                 self._keep(lambda world: self._answered(world, event))
                 definite = self._excuse != "indefinite refusal"
@@ -207,7 +209,7 @@ class Oracle[S: Hashable]:
         indefinite = "unknown" in event.answer or (refused and self._excuse == "indefinite refusal")
         if indefinite and self.calls[event.call].faulted:
             return world.moved(event.call, None)
-        if isinstance(at, Call | Ask):
+        if isinstance(at, (Call, Ask)):
             return None
         bound = world.binding(match(as_json(at), event.answer, world.bindings))
         return bound and bound.moved(event.call, None)
@@ -259,7 +261,7 @@ class Oracle[S: Hashable]:
                 continue
             if step.contended and len(world.open) == 1 and world.private.keys() <= {call.actor}:
                 continue
-            notes = _notes(step, call)
+            notes = _notes(tuple(step.because), step.breaks, call.id if step.takeover else None)
             if step.after_locks and progress.woke is not None and now < progress.woke:
                 if self._excuse != "stale time":
                     continue
@@ -267,7 +269,7 @@ class Oracle[S: Hashable]:
             changes = step.state is not before and step.state != before
             private = call.private and not step.local
             paid = changes and not step.local and not private
-            if paid and progress.refused and isinstance(step.then, Ok | Error) and step.then != UNAVAILABLE:
+            if paid and progress.refused and isinstance(step.then, (Ok, Error)) and step.then != UNAVAILABLE:
                 continue
             if paid and (not can_commit or (progress.elsewhere and not step.store)):
                 if not isinstance(step.then, Call):
@@ -319,12 +321,13 @@ class Oracle[S: Hashable]:
                 raise Violation(requirement, f"the model's own {call.op} step breaks this invariant")
 
 
-def _notes(step: Step[Any], call: Call) -> Notes:
-    notes: set[Note] = {("exercised", requirement) for requirement in step.because}
-    if step.breaks:
-        notes |= {("breaks", step.breaks), ("exercised", step.breaks)}
-    if step.takeover:
-        notes.add(("takeover", str(call.id)))
+@lru_cache(maxsize=4096)
+def _notes(because: tuple[str, ...], breaks: str | None, takeover: int | None) -> Notes:
+    notes: set[Note] = {("exercised", requirement) for requirement in because}
+    if breaks:
+        notes |= {("breaks", breaks), ("exercised", breaks)}
+    if takeover:
+        notes.add(("takeover", str(takeover)))
     return frozenset(notes)
 
 

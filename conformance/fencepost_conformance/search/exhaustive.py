@@ -1,13 +1,14 @@
 """Every distinct interleaving of two calls, and every fault at every commit point."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
 from fencepost_conformance import events
 from fencepost_conformance.errors import Inconclusive
 from fencepost_conformance.history import History
+from fencepost_conformance.oracle.world import World
 from fencepost_conformance.search import races
 from fencepost_conformance.search.labels import EVERYTHING, OPAQUE, Label, Labels, locks, rows
 from fencepost_conformance.search.moves import Duel
@@ -18,6 +19,7 @@ from fencepost_conformance.wire import sql
 
 _MAX_STEPS = 2_000  # a call that polls for a lock has no last schedule
 _SNAPSHOT = re.compile(r"REPEATABLE READ|SERIALIZABLE", re.IGNORECASE)
+_NOTHING = Label()
 _QUESTION = Label(needs=frozenset([EVERYTHING]))  # its reply is made from the model's state
 _OUTSIDE = Label(shows=frozenset(["(the outside world)"]))
 
@@ -31,7 +33,7 @@ class _Run:
         self._labels = labels
         self._read = len(history.events)
         self._free = [history.runnable(actor) for actor in (0, 1)]
-        self._open = [Label(), Label()]  # all that each call's open transaction has done
+        self._open = [_NOTHING, _NOTHING]  # all that each call's open transaction has done
         self._snapshot = [False, False]
 
     def play(self, start: list[Step]) -> None:
@@ -54,13 +56,11 @@ class _Run:
                 self._release(actor)
 
     def _release(self, actor: int) -> None:
-        before, first = self._states(), len(self.steps)
+        worlds, first = self._history.judge.oracle.worlds, len(self.steps)
         self._history.advance(actor, limit=1)
-        if self._note() and self.steps[first].label is _QUESTION and self._states() != before:
+        asked = self._note() and self.steps[first].label is _QUESTION
+        if asked and _states(worlds) != _states(self._history.judge.oracle.worlds):
             self.steps[first].label |= _OUTSIDE
-
-    def _states(self) -> set[Any]:
-        return {world.state for world in self._history.judge.oracle.worlds}
 
     def _note(self) -> bool:
         """Add a step for each release since the last look; say whether there was any event."""
@@ -76,7 +76,7 @@ class _Run:
         return bool(seen)
 
     def _add(self, actor: int) -> Step:
-        self.steps.append(Step(actor, Label(), self._free[1 - actor], locks(self._open[actor].takes)))
+        self.steps.append(Step(actor, _NOTHING, self._free[1 - actor], self._open[actor].takes))
         return self.steps[-1]
 
     def _ran(self, statement: events.Statement) -> None:
@@ -102,11 +102,15 @@ class _Run:
         self._open[actor] = whole = self._open[actor] | label
         if not (statement.ended or statement.result.startswith("error")):
             return label
-        self._open[actor], self._snapshot[actor] = Label(), False
+        self._open[actor], self._snapshot[actor] = _NOTHING, False
         if statement.committed and rows(whole.takes):
             # The oracle judges all that the transaction read against the state at this point.
             return label | Label(rows(whole.needs), shows=whole.takes)
         return label | Label(shows=locks(whole.takes))
+
+
+def _states(worlds: Iterable[World]) -> set[Any]:
+    return {world.state for world in worlds}
 
 
 def interleavings(runner: Runner, race: races.Race, reduce: bool = True) -> Iterator[History[Any]]:

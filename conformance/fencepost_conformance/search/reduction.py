@@ -18,7 +18,7 @@ class Step:
     actor: int
     label: Label
     choice: bool  # the other call could have moved instead
-    holds: frozenset[str]  # the locks that its transaction had taken before it
+    holds: frozenset[str]  # what its transaction had taken before it
     blocked: bool = False
     wakes: bool = False  # it ended the other call's wait
     wanted: bool = False  # a run should let the other call move here
@@ -56,7 +56,7 @@ def mark_reversals(steps: list[Step]) -> None:
             if rival.actor != step.actor and (step.depends_on(rival) or _may_wait_for(step, rival)):
                 ordered[step.actor], sleeper = earlier, sleepers[earlier]
                 # A sleeping step is worth taking again if this time it might wait.
-                tried = sleeper and (sleeper.blocked or not meet(rival.holds, sleeper.needs))
+                tried = sleeper and (sleeper.blocked or not meet(locks(rival.holds), sleeper.needs))
                 rival.wanted |= rival.choice and not tried
                 break
         if step.wakes:

@@ -96,5 +96,5 @@ def running(
             if server.poll() is not None or time.monotonic() > deadline:
                 said = log.read_text(errors="replace").strip()[-500:]
                 raise SetupError(f"{Path(command[0]).name} did not start: {said}")
-            time.sleep(0.01)
+            time.sleep(0.002)
         yield

@@ -116,14 +116,15 @@ class ValkeyChannel(Channel):
         assert self.running
         step = self.running.step
         result = f"error {whole[1:].split()[0].decode(errors='replace')}" if whole[:1] == b"-" else "OK"
-        if step and self._shared.expire():
-            result += f", {NO_EXPIRY}"
         # Even a script that fails keeps what it wrote.
         self.finish(result, committed=step, ended=True)
         self._replies += whole
         if not self._queue:
             self.reply(self._replies)
             self._replies.clear()
+        # After the reply, so that the driver works meanwhile.
+        if step and self._shared.expire() and self.call:
+            self.proxy.finished[-1].result += f", {NO_EXPIRY}"
         self._advance()
 
 

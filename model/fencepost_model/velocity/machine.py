@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from fencepost_model.core import Call, Error, Model, Ok, Step
 from fencepost_model.velocity import attempt, invariants, operator, supervisor
@@ -24,6 +24,7 @@ _STEPS: dict[str, Callable[[Scope, Rules, int, Call], attempt.Steps]] = {
     "corrupt": operator.corrupt,
 }
 
+_UNUSED = Scope()
 LOSSES: dict[str, Literal["emptied", "broken"]] = {
     "valkey_flush": "emptied",
     "valkey_restart": "broken",
@@ -44,12 +45,12 @@ class Velocity(Model[State]):
         if not re.fullmatch(NAME, call.args["tenant"]):
             return [Step(state, Error(Code.INVALID), ("VEL-01",))]
         name = scope_name(call.args)
-        scope = state.scopes.get(name, Scope())
+        scope = state.scopes.get(name, _UNUSED)
         store = "valkey" if call.op in ("debit", "script") else None
 
         def lifted(step: Step[Any]) -> Step[State]:
             after = state if step.state == scope else state._replace(scopes=state.scopes | {name: step.state})
-            return cast(Step[State], replace(step, state=after, store=store))
+            return replace(step, state=after, store=store)
 
         return [lifted(step) for step in _STEPS[call.op](scope, state.rules, now, call)]
 
@@ -60,7 +61,7 @@ class Velocity(Model[State]):
 
     def broken(self, before: State, after: State) -> Iterable[str]:
         for name, scope in after.scopes.items():
-            if scope is not (earlier := before.scopes.get(name, Scope())):
+            if scope is not (earlier := before.scopes.get(name, _UNUSED)):
                 yield from invariants.broken(earlier, scope)
 
 
