@@ -1,10 +1,10 @@
 """A copy of a PostgreSQL server, as a standby or to be killed."""
 
 import os
-import select
 import signal
 import subprocess
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 from psycopg import pq
 from psycopg.conninfo import make_conninfo
@@ -28,20 +28,27 @@ class Copy:
         """SIGKILL the server and every process that it has started."""
         postmaster = int((self._home / "data/postmaster.pid").read_text().split()[0])
         os.kill(postmaster, signal.SIGSTOP)  # so that it neither starts a child nor frees a child's id
-        children = subprocess.check_output(["pgrep", "-P", str(postmaster)]).split()
-        handles = [os.pidfd_open(int(pid)) for pid in (*children, postmaster)]
-        for handle in handles:
-            signal.pidfd_send_signal(handle, signal.SIGKILL)
+        try:
+            _await_state(postmaster, "T")
+            children = [int(pid) for pid in subprocess.check_output(["pgrep", "-P", str(postmaster)]).split()]
+            for child in children:
+                os.kill(child, signal.SIGKILL)
+            for child in children:  # no server starts while one of them holds the shared memory
+                _await_state(child, "Z")
+        finally:
+            os.kill(postmaster, signal.SIGKILL)
         self.close()
-        for handle in handles:  # no server starts while one of them holds the shared memory
-            select.select([handle], [], [])
-            os.close(handle)
 
     def close(self):
         self._running.close()
 
     def _ready(self):
         return pq.PGconn.ping(self.dsn.encode()) == pq.Ping.OK
+
+
+def _await_state(pid, state):
+    while Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != state:
+        os.sched_yield()
 
 
 @contextmanager

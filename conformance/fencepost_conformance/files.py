@@ -3,6 +3,8 @@
 import sys
 import traceback
 from functools import cache
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -36,11 +38,12 @@ def write_text(path: Path, text: str) -> None:
 def run_python(path: Path) -> ModuleType:
     """Load a file of the user's own code, which may import its neighbours."""
     source = read_text(path)
-    module = sys.modules[f"fencepost_user_{path.stem}"] = ModuleType(f"fencepost_user_{path.stem}")
-    module.__file__ = str(path.resolve())
+    name, file = f"fencepost_user_{path.stem}", str(path.resolve())
+    module = sys.modules[name] = module_from_spec(ModuleSpec(name, SourceFileLoader(name, file)))
+    module.__file__ = file
     sys.path.append(str(path.resolve().parent))
     try:
-        exec(compile(source, module.__file__, "exec"), vars(module))
+        exec(compile(source, file, "exec"), vars(module))
     except Exception as error:
         raise raised_by(path, error) from None
     return module

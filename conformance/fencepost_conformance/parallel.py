@@ -9,11 +9,14 @@ import sys
 import traceback
 from collections.abc import Callable, Generator, Sequence
 from multiprocessing.connection import Connection, wait
+from multiprocessing.context import ForkProcess
 from types import FrameType
 from typing import Any
 
 from fencepost_conformance.errors import SetupError
 
+# The default, a fork server, would import everything again and outlive us. So start no thread before `run`.
+_FORK = multiprocessing.get_context("fork")
 _ticks: Any = None
 
 
@@ -27,18 +30,17 @@ def run[T](
     jobs: Sequence[Callable[[], T]], processes: int, progress: Callable[[int], None] = lambda ticks: None
 ) -> Generator[T]:
     """Each job's result, in order. `progress` hears the number of ticks a few times a second."""
-    multiprocessing.set_forkserver_preload([f"{__package__}.cli"])  # or each job would import it all again
-    ticks = multiprocessing.RawValue("q", 0)
+    ticks = _FORK.RawValue("q", 0)
     waiting = list(enumerate(jobs))
-    running: dict[Any, tuple[int, multiprocessing.Process]] = {}
+    running: dict[Any, tuple[int, ForkProcess]] = {}
     results: dict[int, T] = {}
     try:
         for wanted in range(len(jobs)):
             while wanted not in results:
                 while waiting and len(running) < processes:
                     index, job = waiting.pop(0)
-                    ours, theirs = multiprocessing.Pipe(duplex=False)
-                    process = multiprocessing.Process(target=_work, args=(job, theirs, ticks))
+                    ours, theirs = _FORK.Pipe(duplex=False)
+                    process = _FORK.Process(target=_work, args=(job, theirs, ticks))
                     process.start()
                     running[ours] = (index, process)
                     theirs.close()

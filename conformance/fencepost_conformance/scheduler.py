@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import psycopg
@@ -22,18 +21,16 @@ from fencepost_conformance.events import (
     Started,
     Statement,
 )
+from fencepost_conformance.stillness import Stillness
 from fencepost_conformance.suite import Service
 from fencepost_conformance.wire.channel import Channel
 from fencepost_spec.protocol import Greeting, OkMessage
 
 Replier = Callable[[Actor, Question], Any]
 
-_BLOCKERS = "SELECT pg_blocking_pids(p) || pg_safe_snapshot_blocking_pids(p) FROM unnest(%s::int[]) AS p"
 _SESSION_LOCKS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory'"
 _VACUUM_EVERY = 200  # histories; each one deletes and reinserts the same keys
-_MAX_RETRIES = 100  # statements that a crashed actor may still try
 _LONG_PIPELINE = 64  # a limit above this many statements will not fall inside one
-_GLANCE, _PATIENCE = 0.0001, 0.016  # seconds of silence before the server is asked who is blocked
 
 
 class Scheduler:
@@ -53,14 +50,12 @@ class Scheduler:
         self.skews = True  # new calls may get a wrong application time
         self._suite = suite
         self.admin = admin
-        self._cursor = admin.cursor()
+        self._still = Stillness(actors, admin, timeout)
         self._timeout = timeout
         self._loop = actors[0].loop
         self._histories = 0
         self._settings: Mapping[str, Any] | None = None
         self._used: set[Actor] = set()  # since they were last configured
-        self._waits: list[Statement] = []
-        self._have_waited: set[str] = set()  # the texts of statements
         self._session_locks = False  # the driver takes them, so even an idle connection may block others
 
     @property
@@ -82,7 +77,7 @@ class Scheduler:
         for actor in actors:
             self._send(actor, 0, op, args, 0)
             actor.proxy.alone = True
-        self._settle()
+        self._still.settle()
         for actor in actors:
             actor.proxy.alone = False
             answer, actor.call, actor.answer = actor.answer, None, None
@@ -102,8 +97,7 @@ class Scheduler:
         self.direct(self.actors[:1], "reset", settings)
         if self._histories % _VACUUM_EVERY == 0:
             self.admin.execute("VACUUM")
-            self._have_waited.clear()  # a driver that writes values into its SQL has no end of texts
-        self._waits.clear()
+        self._still.waits.clear()
         for actor in self.launched:
             actor.proxy.timed_out = False
             for record in (actor.proxy.sent, actor.proxy.finished, actor.driver.log):
@@ -133,7 +127,7 @@ class Scheduler:
             assert actor.call is not None
             limit -= 1
             # While nobody waits, a statement wakes nobody, so the next can follow without a look around.
-            others = [c for c in self._channels() if c.proxy is not proxy or c.late] if limit else []
+            others = [c for c in self._still.channels() if c.proxy is not proxy or c.late] if limit else []
             if burst := bool(limit) and not any(channel.busy for channel in others):
                 proxy.credit, proxy.until, limit = limit, until, 0
                 unchecked = until in ("answer", "ask") and proxy.credit > _LONG_PIPELINE
@@ -144,7 +138,7 @@ class Scheduler:
                 else:
                     actor.reply(reply := replier(actor, actor.questions[0]))
                     yield Replied(actor.index, actor.call, reply)
-                for _ in self._settling():
+                for _ in self._still.settling():
                     if burst and proxy.finished:
                         yield from (Ran((statement,)) for statement in self._finished())
             finally:
@@ -163,7 +157,7 @@ class Scheduler:
             actor.proxy.gate = "open"
             if actor.held:
                 actor.held.release()
-        self._settle()
+        self._still.settle()
         for actor in running:
             actor.proxy.gate = "open" if actor.answer else "hold"
         return self.outcome()
@@ -200,7 +194,7 @@ class Scheduler:
             case "timeout" if channel.held:
                 channel.release(cancelled=True)
             case "timeout":
-                self._cancel(channel)
+                self._still.cancel(channel)
             case "crash":
                 self.crash([actor], replier)
         return [faulted, *self.outcome()]
@@ -212,20 +206,20 @@ class Scheduler:
             for channel in actor.proxy.channels:
                 if not channel.late:
                     channel.close()
-        self._settle()
+        self._still.settle()
         while asking := [actor for actor in actors if actor.questions]:
             for actor in asking:
                 actor.drop_questions()
                 if actor.questions:
                     actor.reply(replier(actor, actor.questions[0]))
-            self._settle()
+            self._still.settle()
         for actor in actors:
             actor.answer, actor.proxy.gate = None, "open"
         self.direct(actors, "restart", {})
 
     def abandon(self, replier: Replier) -> None:
         """Get back to idle from the middle of a history."""
-        for channel in self._channels():
+        for channel in self._still.channels():
             channel.late = False
         idle_holders = {pid for (pid,) in self.admin.execute(_SESSION_LOCKS)}
         involved = [
@@ -238,11 +232,11 @@ class Scheduler:
 
     def outcome(self) -> list[Event]:
         """Wait until all is still, then say what has happened since it last was."""
-        self._settle()
+        self._still.settle()
         return self._report()
 
     def _report(self, in_order: bool = False) -> list[Event]:
-        statements, self._waits = self._finished() + self._waits, []
+        statements, self._still.waits = self._finished() + self._still.waits, []
         events = [
             said for actor in self.actors if actor.answer or actor.questions for said in self._said(actor)
         ]
@@ -290,111 +284,6 @@ class Scheduler:
         actor.call = actor.proxy.call = call
         now = self.clock.now + skew
         actor.driver.send({"id": call, "suite": self._suite, "op": op, "args": args, "app_time_us": now})
-
-    def _channels(self) -> list[Channel]:
-        return [channel for actor in self.actors for channel in actor.proxy.channels]
-
-    def _cancel(self, channel: Channel) -> None:
-        self.admin.execute("SELECT pg_cancel_backend(%s)", (channel.pid,))
-        # The signal takes a moment, during which the backend still looks blocked.
-        deadline = time.monotonic() + self._timeout
-        unit = channel.running
-        while channel.running is unit and channel.server.open and time.monotonic() < deadline:
-            self._loop.poll(0.1)
-
-    def _settle(self) -> None:
-        for _ in self._settling():
-            pass
-
-    def _settling(self) -> Iterator[None]:
-        """End when every actor has answered, is held, or waits for a lock. Yield before each wait.
-
-        Time only decides when to ask the server. That a statement is blocked is always the server's word.
-        """
-        deadline, poll = time.monotonic() + self._timeout, self._loop.poll
-        quiet, pause = False, 0.0
-        while True:
-            thinking, busy, active, spoke = self._survey()
-            if thinking or busy:
-                suspect = not thinking and (quiet or all(channel.blocked_by for channel in busy))
-                waits = self._blockers(busy) if suspect else None
-            elif spoke:  # a connection that it closed first must be seen to close
-                waits = {}
-            else:
-                return None
-            if waits is None:
-                pause = min(pause * 2, _PATIENCE) if quiet else self._first_pause(busy, active)
-                yield
-                quiet = not poll(pause if busy else 0.1)
-            elif poll(0):
-                quiet = False
-            else:
-                self._note(waits)
-                return
-            if time.monotonic() > deadline:
-                actor = thinking or self.actors[busy[0].proxy.actor if busy else 0]
-                raise actor.driver.broken(f"made no progress for {self._timeout:g} s")
-
-    def _first_pause(self, busy: list[Channel], active: int) -> float:
-        """Asking costs as much as a statement, so it is put off unless a wait is likely."""
-        if active < 2:
-            return _PATIENCE
-        likely = any(channel.running and channel.running.text in self._have_waited for channel in busy)
-        return _GLANCE if likely else _PATIENCE / 16
-
-    def _survey(self) -> tuple[Actor | None, list[Channel], int, bool]:
-        """Whose driver has the next move; the busy channels; how many are active; if a driver spoke."""
-        thinking, busy, active, spoke = None, [], 0, False
-        for actor in self.actors:
-            waiting = actor.call is None
-            if actor.answer or actor.questions:
-                waiting = spoke = True
-            for channel in actor.proxy.channels:
-                if channel.running or channel.closing:
-                    busy.append(channel)
-                if channel.running or channel.held:
-                    waiting |= channel.client.open
-                    active += 1
-                elif channel.in_transaction:
-                    active += 1
-            if not waiting:
-                thinking = actor
-            if actor.proxy.refused > _MAX_RETRIES:
-                raise actor.driver.broken(f"retried a failed store over {_MAX_RETRIES} times in one call")
-        return thinking, busy, active, spoke
-
-    def _blockers(self, busy: list[Channel]) -> dict[Channel, tuple[Channel, ...]] | None:
-        """Whom each channel waits for, or None while any is still running."""
-        if not all(channel.pid for channel in busy):
-            return None
-        waits = self._sample(busy)
-        for channel in busy:
-            if channel.closing and waits[channel]:  # a blocked backend outlives its client
-                self.admin.execute("SELECT pg_terminate_backend(%s)", (channel.pid,))
-        if any(channel.closing or not waits[channel] for channel in busy):
-            return None
-        if len(busy) == 1:
-            return waits
-        try:
-            TopologicalSorter(waits).prepare()
-        except CycleError:  # the server is about to reorder the queue, or to pick a victim
-            return None
-        # One sample is not atomic: a waiter may move on between two of its rows.
-        return waits if waits == self._sample(busy) else None
-
-    def _sample(self, busy: list[Channel]) -> dict[Channel, tuple[Channel, ...]]:
-        ours = self._channels()  # autovacuum also takes locks, and lets go by itself
-        rows = self._cursor.execute(_BLOCKERS, ([channel.pid for channel in busy],), prepare=True)
-        return {c: tuple(o for o in ours if o.pid in pids) for c, (pids,) in zip(busy, rows, strict=True)}
-
-    def _note(self, waits: dict[Channel, tuple[Channel, ...]]) -> None:
-        for channel, blockers in waits.items():
-            if not channel.blocked_by:
-                self._waits.append(wait := channel.statement())
-                self._have_waited.add(wait.text)
-                wait.blocked_by = tuple(blocker.proxy.actor for blocker in blockers)
-                wait.behind = tuple(blocker.call for blocker in blockers)
-            channel.blocked_by = blockers
 
 
 def _active(channel: Channel) -> bool:

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shlex
 import signal
 import subprocess
@@ -212,7 +213,7 @@ def test_ctrl_c_leaves_nothing_behind(server, own_server):
             )
             os.close(its_end)
             shown = b""
-            while b"histories" not in shown.replace(b" 0 histories", b""):  # progress shows on a terminal
+            while not re.search(rb"[1-9]\d* histories", shown):  # progress shows on a terminal
                 shown += os.read(terminal, 4096)
             started = descendants(process.pid)
             os.killpg(process.pid, signal.SIGINT)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console
+from rich.live import Live
 
 from fencepost_conformance import files, settings
 from fencepost_conformance.servers import postgres
@@ -44,8 +45,8 @@ def progress(unit: str) -> Iterator[Callable[[int], None]]:
     if not console.file.isatty():
         yield lambda count: None
         return
-    with console.status("starting") as status:
-        yield lambda count: status.update(f"{count} {unit}")
+    with Live("starting", console=console, auto_refresh=False, transient=True) as live:
+        yield lambda count: live.update(f"{count} {unit}", refresh=True)
 
 
 def write_json(path: Path | None, value: Any) -> None:

@@ -65,7 +65,9 @@ class Counting(Participant[Tables]):
             return Stop(Code.UNAVAILABLE, (_REQUIREMENT[counted],))
 
         after, snapshots = counted
-        charge = Charge(1, store.within(snapshots, terms.limits), terms, prepared_at, snapshots)
+        charge = Charge(
+            1, store.within(snapshots, terms.limits), terms, prepared_at, snapshots, ring(job)[0].version
+        )
         state = self.holding(state, replace(tables, store=after, charges=tables.charges | {job.id: charge}))
         met = tuple(_situations(tables.store, job, attempt, snapshots))
         if not charge.allowed:
@@ -91,7 +93,7 @@ class Counting(Participant[Tables]):
             return Stop(Reason.DENIED, (_REQUIREMENT[lapse],))
         if now >= charge.prepared_at + charge.terms.freshness:
             return Stop(Reason.DENIED, ("CNT-25",))
-        return Go(state)
+        return Go(state, ("CNT-15",) if ring(job)[0].version > charge.newest_key else ())
 
     def vote(self, state: State, row: Row) -> tuple[Vote, tuple[str, ...]]:
         if self._allowance(state, row.scope.id, row.generation):

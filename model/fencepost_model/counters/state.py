@@ -34,6 +34,7 @@ class Charge:
     terms: Terms
     prepared_at: int
     snapshots: Snapshots
+    newest_key: int  # the version, in the ring that made the charge
 
 
 @dataclass(frozen=True)
