@@ -41,7 +41,7 @@ def settings_from(args: Namespace) -> Settings:
 @contextmanager
 def progress(unit: str) -> Iterator[Callable[[int], None]]:
     """A running count on a terminal, and nothing in a log."""
-    console = Console()
+    console = Console(highlight=False)
     if not console.file.isatty():
         yield lambda count: None
         return
