@@ -131,6 +131,7 @@ _SINGLE_TURNS = [
     _case(expired, "receipt_pending"),
     _case(expired, "receipt_pending", policy="denies"),
     _case(only_the_newest_expired, "receipt_pending", sign="repeated"),
+    *(_case(expired, "insufficient_confirmations", other) for other in ("receipt_pending", "outage")),
     _case(expired, "receipt_pending", "insufficient_confirmations"),
     _case(expired, "receipt_pending", "outage"),
     _case(partial(expired, saved=MAX_SUBMISSIONS - 1), "receipt_pending"),
@@ -229,6 +230,16 @@ def a_stalled_worker_wakes(history: Run, phase: str, asks: int, *responses: str)
     history.finish(0)
 
 
+def a_lease_ends_in_the_last_transaction(history: Run, response: str, lead: int) -> None:
+    """It ends this many steps after the gateway's reply. What goes with a refused write must be undone."""
+    due(history, "confirmed")
+    history.start(0, work(history, response))
+    history.advance(0, "ask")
+    history.advance(0, limit=1 + lead)
+    history.move_clock(history.now + LEASE_MS * 1000)
+    history.finish(0)
+
+
 def a_commit_goes_wrong(history: Run, phase: str, response: str, fault: FaultName) -> None:
     """The fault hits the turn's second commit, which saves an attempt, publishes or blocks."""
     due(history, phase)
@@ -258,6 +269,11 @@ TOURS: list[Callable[[Run], object]] = [
     lambda history: a_stalled_worker_wakes(history, "prepared", 2),
     lambda history: a_stalled_worker_wakes(history, "confirmed", 2),
     lambda history: a_stalled_worker_wakes(history, "submitted", 1, "revoked"),
+    *(
+        partial(a_lease_ends_in_the_last_transaction, response=response, lead=lead)
+        for response in ("confirmed", "revoked")
+        for lead in range(2, 7)
+    ),
     *(
         partial(a_commit_goes_wrong, phase=phase, response=response, fault=fault)
         for phase, response in (
