@@ -157,6 +157,21 @@ def who_holds_a_key(history: Run) -> None:
         history.call(0, current(who))
 
 
+def the_latest_version_holds_a_key(ended: bool, history: Run) -> None:
+    """Ann's first lockout was ended or has expired. Her second outlasts it, and her window."""
+    briefly_locked(history)
+    if ended:
+        history.call(0, change(end(2)))
+    history.move_clock(history.now + BRIEF)
+    history.call(0, change(start(3, 2 if ended else 1)))
+    expiry = history.now + DURATION
+    history.call(1, configure(history, keys=keys(3, 2)))
+    history.call(1, change(start(4, user="bob")))
+    for ticks in (-1, 0):
+        history.move_clock(expiry + ticks)
+        history.call(2, retire_key())
+
+
 def _about_to_close(history: Run) -> None:
     """Ann's lockout and window are over, and under key 2 alone. Actors 1 and 2 have key 3, and 2 no other."""
     briefly_locked(history)
@@ -197,6 +212,7 @@ TOURS: tuple[Script, ...] = (
     *(partial(tour, size) for tour in (under_a_ring, one_commit) for size in (1, 2, 3, 4)),
     *(partial(read_across_a_rotation, lead) for lead in (1, 2, 3)),
     who_holds_a_key,
+    *(partial(the_latest_version_holds_a_key, ended) for ended in (False, True)),
     *(partial(back_before_closing, comeback) for comeback in (reserve(attempt(1)), change(start(3, 1)))),
     closed_at_once,
 )
