@@ -22,7 +22,7 @@ from fencepost_conformance.suites.migrations.calls import (
 from fencepost_conformance.suites.migrations.choices import AWKWARD_MARK, BAD_NAMES, USABLE
 from fencepost_model.migrations import scripts
 from fencepost_model.migrations.scripts import create, mark, script
-from fencepost_model.migrations.state import State, needed_by
+from fencepost_model.migrations.state import Migration, State, needed_by
 from fencepost_spec.migrations import MAX_VERSION, NEEDS, PROFILE_FEATURES
 
 Run = History[State]
@@ -142,6 +142,27 @@ def rewritten_histories(history: Run) -> None:
     )
 
 
+def slightly_edited_scripts(history: Run) -> None:
+    """Each edit changes what the script does, and vanishes if spacing, case or comments are normalised."""
+    applied, *edits = (
+        "a /* b */ -- c",
+        "a  /* b */ -- c",
+        "A /* b */ -- c",
+        "a /* d */ -- c",
+        "a /* b */ -- d",
+    )
+    history.call(0, migrate([app(10, mark(applied))]))
+    refused_alike(history, *([app(10, mark(text))] for text in edits))
+
+
+def another_release_cuts_in(history: Run, theirs: Migration) -> None:
+    """Between two steps of a run, the ledger gains a row that its history does not allow."""
+    history.start(0, migrate([FIRST, SECOND, app(30)]))
+    history.advance(0, "commit")
+    history.advance(0, limit=1)
+    history.call(1, migrate([FIRST, theirs]))
+
+
 def awkward_but_sound(history: Run) -> None:
     """Versions sort as numbers and keep all 63 bits, and scripts arrive as they were written."""
     steps = [app(1), app(9, AWKWARD_MARK), app(10, *scripts.HARMLESS, name="n" * 100)]
@@ -241,6 +262,16 @@ TOURS: tuple[Callable[[Run], None], ...] = (
     versions_of_other_types,
     generated_histories,
     rewritten_histories,
+    slightly_edited_scripts,
+    *(
+        partial(another_release_cuts_in, theirs=theirs)
+        for theirs in (
+            app(15),
+            app(20, mark("more"), name="second"),
+            replace(SECOND, name="renamed"),
+            app(30),
+        )
+    ),
     awkward_but_sound,
     other_line_endings,
     partial(rejected_scripts, op="migrate", lines=(*scripts.FAILING, *scripts.CLASHING, create("t"))),
