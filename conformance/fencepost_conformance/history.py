@@ -215,7 +215,7 @@ class History[S: Hashable]:
         if isinstance(move, trace.Advance):
             return move.limit != 0 and self._scheduler.actors[move.actor].can_advance(move.until)
         if isinstance(move, trace.MoveClock):
-            return move.to_us > self.now and not self.suite.timeless
+            return (move.to_us > self.now or not self.steps) and not self.suite.timeless
         if isinstance(move, trace.Free):
             return any(actor.held for actor in self._scheduler.actors)
         if isinstance(move, trace.Happen):

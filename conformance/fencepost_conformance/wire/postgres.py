@@ -224,7 +224,7 @@ class PostgresChannel(Channel):
             and "error" not in self._result
         ):
             self._uninvited = 2
-            self._queue.extendleft((_extended(b"BEGIN"), _extended(b"COMMIT")))
+            self._queue.extendleft((_extended(b"BEGIN ISOLATION LEVEL READ COMMITTED"), _extended(b"COMMIT")))
         self.finish(self._result, self._committed, ended=self._committed or not self.in_transaction)
         if self._part.end != b"E":
             self.reply(self._replies)

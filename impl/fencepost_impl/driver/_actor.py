@@ -12,6 +12,9 @@ from fencepost_impl.transaction import Database, OwnTransaction
 
 Args = dict[str, Any]
 
+# The library must work under any default, and this one shows a transaction that names no level.
+_STRICT_DEFAULT = r"-c default_transaction_isolation=repeatable\ read"
+
 
 class Actor:
     def __init__(self, ask: Callable[[str, Any], Any]) -> None:
@@ -25,7 +28,9 @@ class Actor:
 
     def _connect(self) -> None:
         # The pool replaces a lost connection as soon as it is handed back.
-        self.pool: ConnectionPool[Any] = ConnectionPool(min_size=1, max_size=2, num_workers=1, open=False)
+        self.pool: ConnectionPool[Any] = ConnectionPool(
+            kwargs={"options": _STRICT_DEFAULT}, min_size=1, max_size=2, num_workers=1, open=False
+        )
         self.database = Database(self.pool)
 
     @property

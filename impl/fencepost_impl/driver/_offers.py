@@ -24,6 +24,6 @@ OPTIONAL = {
     "issuance": ("begin", "preset", "corrupt"),
     "lockouts": (*_WINDOWS, "current_lockout", "preset", "corrupt"),
     "migrations": ("migrate_any", "migrate_files", "history_for", "any_order", "any_version"),
-    "reconciler": ("reconcile_within", "reconcile_and_cancel", "work"),
+    "reconciler": ("reconcile_within", "reconcile_and_cancel", "reconcile_until", "work", "run"),
     "velocity": ("corrupt",),
 }

@@ -187,8 +187,9 @@ class Calls:
                 with suppress(Unavailable):
                     session.execute("SELECT 1/0")
             case "commit":
-                with suppress(TransactionMisuse):
-                    session.execute("COMMIT")
+                for spelling in ("COMMIT", "end", "/* a */ COMMIT WORK", "-- a\nEND", "; COMMIT"):
+                    with suppress(TransactionMisuse):
+                        session.execute(spelling)
             case "slow":
                 session.execute("DO $$ BEGIN RAISE query_canceled; END $$")
             case "unknown":

@@ -3,8 +3,10 @@
 import os
 import threading
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any
+
+import httpx
 
 from fencepost_impl.driver import Actor, Args, issuance
 from fencepost_impl.issuance import Record, Submission
@@ -43,7 +45,7 @@ class Calls(issuance.Calls):
 
     def reconcile(self, args: Args, **options: Any) -> Any:
         url = _url(args.get("readUrl", DEFAULT_READ_URL))
-        found = reconcile_recovery_anchor(args["record"], url, transport=_transport(), **options)
+        found = reconcile_recovery_anchor(args["record"], url, **{"transport": _transport(), **options})
         return {"kind": found.kind, "receipt": found.receipt} if found.receipt else {"kind": found.kind}
 
     def reconcile_within(self, args: Args) -> Any:
@@ -60,15 +62,45 @@ class Calls(issuance.Calls):
         finally:
             timer.cancel()
 
+    def reconcile_until(self, args: Args) -> Any:
+        cancel = threading.Event()
+        return self.reconcile(args, cancel=cancel, transport=partial(_Cancelling, cancel, args["requests"]))
+
     def work(self, args: Args) -> Any:
-        provider = _Provider(self._actor, args["publish"])
-        worker = RecoveryWorker(self._actor.pool, provider, _url(DEFAULT_READ_URL), transport=_transport())
-        turn = worker.turn()
+        turn = self._worker(args).turn()
         return turn and {"requestId": turn.request_id, "outcome": turn.outcome}
+
+    def run(self, args: Args) -> None:
+        self._worker(args).run(_StopAtAPause())
 
     def observe(self, args: Args) -> Any:
         (found,) = self._actor.database.read(Statement(_OBSERVE, {"id": args["requestId"]}))
         return dict(zip(("phase", "publications", "flag"), found.rows[0], strict=True))
+
+    def _worker(self, args: Args) -> RecoveryWorker:
+        provider = _Provider(self._actor, args["publish"])
+        return RecoveryWorker(self._actor.pool, provider, _url(DEFAULT_READ_URL), transport=_transport())
+
+
+class _StopAtAPause(threading.Event):
+    def wait(self, timeout: float | None = None) -> bool:
+        self.set()
+        return True
+
+
+class _Cancelling(httpx.AsyncBaseTransport):
+    def __init__(self, cancel: threading.Event, requests: int) -> None:
+        self._inner, self._cancel, self._left = _transport()(), cancel, requests
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        response = await self._inner.handle_async_request(request)
+        self._left -= 1
+        if not self._left:
+            self._cancel.set()
+        return response
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
 
 
 class _Provider:

@@ -20,11 +20,19 @@ class ReconcilerModel(Model[Recovery]):
         return Recovery()
 
     def step(self, state: Recovery, now: int, call: Call) -> Step[Recovery] | Sequence[Step[Recovery]]:
+        if call.op == "run":
+            return Step(state, replace(call, op="work", args=frozendict(call.args, looping=True)))
+        found = self._step(state, now, call)
+        if "looping" not in call.args:
+            return found
+        return [_in_a_loop(call, step) for step in ([found] if isinstance(found, Step) else found)]
+
+    def _step(self, state: Recovery, now: int, call: Call) -> Step[Recovery] | Sequence[Step[Recovery]]:
         if call.op in worker.STORE_STEPS:
             return worker.STORE_STEPS[call.op](state, now // 1000, call)
         if call.op in worker.REPLY_STEPS:
             return Step(state, *worker.REPLY_STEPS[call.op](call))
-        if call.op == "reconcile" or call.op in _LIMITS:
+        if call.op in ("reconcile", "reconcile_until") or call.op in _LIMITS:
             return _continue_pass(state, call, _begin_pass(call))
         if call.op == "after_response":
             return _after_response(state, call)
@@ -50,6 +58,14 @@ class ReconcilerModel(Model[Recovery]):
                 yield "REC-33"
 
 
+def _in_a_loop(call: Call, step: Step[Recovery]) -> Step[Recovery]:
+    """Where a turn would answer, the loop takes another or pauses."""
+    if isinstance(step.then, Call | Ask):
+        return step
+    again = isinstance(step.then, Ok) and step.then.value is not None
+    return replace(step, then=call.then("work") if again else Ok(), because=("REC-50", *step.because))
+
+
 def _beside(state: Recovery, step: Step[Any]) -> Step[Recovery]:
     """A journal step, in a state that also has flags and publications."""
     return replace(step, state=replace(state, journal=step.state))
@@ -57,6 +73,8 @@ def _beside(state: Recovery, step: Step[Any]) -> Step[Recovery]:
 
 def _begin_pass(call: Call) -> Pass:
     begun = passes.begin(call.args["record"], call.args.get("readUrl", DEFAULT_READ_URL))
+    if call.op == "reconcile_until":
+        return replace(begun, left_requests=call.args["requests"], limit="REC-19")
     if call.op not in _LIMITS:
         return begun
     limited = replace(begun, left_ms=call.args["ms"], limit=_LIMITS[call.op])

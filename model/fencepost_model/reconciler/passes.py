@@ -19,7 +19,8 @@ class Pass:
     because: tuple[str, ...]  # the requirements behind its latest move
     path: str = spec.PATH
     left_ms: int = spec.BUDGET_MS
-    limit: str = "REC-18"  # the requirement that ends it when no time is left
+    left_requests: int | None = None  # the response to the last of them cancels it
+    limit: str = "REC-18"  # the requirement that ends it when nothing is left
     found: frozenset[str] = frozenset()  # the kinds of Finding so far
     receipt: Json | None = None
 
@@ -49,7 +50,7 @@ class Pass:
     def after(self, response: Json) -> Pass:
         """`delayMs` is how long the gateway takes over the response, at the least."""
         left_ms = self.left_ms - response.get("delayMs", 0)
-        if left_ms <= 0:
+        if left_ms <= 0 or self.left_requests == 1:
             return replace(self, waiting=(), because=(self.limit,), found=self.found | {"failed"})
         finding = judge(self.record, self.waiting[0], response)
         is_failure = finding.kind in ("failed", "moved")
@@ -58,6 +59,7 @@ class Pass:
             waiting=() if finding.kind in ("confirmed", "revoked") else self.waiting[1:],
             because=(finding.requirement, "REC-10") if is_failure else (finding.requirement,),
             left_ms=left_ms,
+            left_requests=self.left_requests and self.left_requests - 1,
             found=self.found | {finding.kind},
             receipt=finding.receipt,
         )

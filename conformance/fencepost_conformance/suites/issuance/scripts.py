@@ -229,6 +229,13 @@ def a_lease_ends(history: Run) -> None:
     history.call(1, claim())
 
 
+def the_clock_passes_1970(history: Run) -> None:
+    for now in (-1001, -1, 0):
+        history.move_clock(now)
+        for request in (reserve(), claim(), get()):
+            history.call(0, request)
+
+
 def a_fast_clock_takes_nothing_over(history: Run) -> None:
     leased(history)
     history.start(1, claim(), skew_us=2 * spec.LEASE_MS * 1000)
@@ -360,6 +367,7 @@ TOURS: list[Callable[[Run], object]] = [
     what_postgres_cannot_keep,
     every_action_in_every_phase,
     a_lease_ends,
+    the_clock_passes_1970,
     a_fast_clock_takes_nothing_over,
     a_neighbour_is_left_alone,
     a_neighbour_does_not_wait,

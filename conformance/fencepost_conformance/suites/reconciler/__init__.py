@@ -17,7 +17,8 @@ _ROUNDS = 2  # one turn to sign and broadcast, and one to confirm and publish
 class ReconcilerSuite(Suite[Recovery]):
     name = "reconciler"
     model = ReconcilerModel()
-    optional = ("reconcile_within", "reconcile_and_cancel", "work")
+    optional = ("reconcile_within", "reconcile_and_cancel", "reconcile_until", "work", "run")
+    unfaulted = (*Suite.unfaulted, "run")  # its turns meet every fault as `work`
     examples = 20
 
     def service(self) -> AbstractContextManager[Service]:

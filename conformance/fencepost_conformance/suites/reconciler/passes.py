@@ -119,6 +119,13 @@ def the_budget_is_shared(history: Run) -> None:
     _timed(history, 2, call)
 
 
+def cancelled_at_each_request(history: Run) -> None:
+    record = samples.a_record(ID, "submitted", history.now, saved=3)
+    for requests in (1, 2, 3, 4):
+        history.call(0, reconcile(record, "receipt_pending", op="reconcile_until", requests=requests))
+    history.call(0, reconcile(record, "confirmed", op="reconcile_until", requests=1))
+
+
 def cancelled_beforehand(history: Run) -> None:
     history.call(0, reconcile(_record(history), op="reconcile_and_cancel", ms=0))
 
@@ -147,6 +154,7 @@ TOURS: list[Callable[[Run], object]] = [
     ),
     the_budget_is_shared,
     cancelled_beforehand,
+    cancelled_at_each_request,
     partial(out_of_time, op="reconcile_and_cancel", requirement="REC-19", slow={}),
     the_whole_budget_if_it_cannot_be_shortened,
 ]

@@ -1,6 +1,7 @@
 """Scripted histories for the worker. They only make calls: the oracle judges every answer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -170,6 +171,12 @@ def the_queue(history: Run) -> None:
         turn(history)
 
 
+def a_backlog(history: Run, response: str) -> None:
+    due(history, request_id="damaged", extra=1, nextAttemptAtMs=0)
+    two_due(history)
+    history.call(0, replace(work(history, response, alone=True), op="run"))
+
+
 def a_lease_ends(history: Run) -> None:
     end = history.now // 1000 + 1000
     due(history, leaseToken="of a worker that died", leaseUntilMs=end)
@@ -255,6 +262,7 @@ _COMMIT_FAULTS: tuple[FaultName, ...] = ("lost_reply", "lost_request", "late_com
 TOURS: list[Callable[[Run], object]] = [
     *_SINGLE_TURNS,
     the_queue,
+    *(partial(a_backlog, response=response) for response in ("confirmed", "receipt_pending")),
     a_lease_ends,
     a_flag_changes_and_goes,
     damaged_during_a_turn,
