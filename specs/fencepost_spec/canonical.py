@@ -3,8 +3,10 @@
 import hashlib
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+import orjson
 import rfc8785
 from Crypto.Hash import keccak
 
@@ -13,6 +15,7 @@ MAX_DEPTH = 32
 
 OBJECT = (dict, frozendict, Mapping)  # for isinstance, which is several times slower with Mapping alone
 _KEPT = (str, bool, type(None))
+_SIMPLE = (*_KEPT, int)
 
 
 def plain_json(value: Any, max_depth: int = MAX_DEPTH) -> Any:
@@ -50,7 +53,37 @@ def _double(number: int | float) -> int | float:
 
 def canonical_json(value: Any) -> bytes:
     """Raises ValueError where `plain_json` does, and for a lone surrogate."""
-    return rfc8785.dumps(plain_json(value))
+    return exact_json(plain_json(value))
+
+
+def exact_json(value: Any) -> bytes:
+    """The canonical form, with no number rounded. Raises ValueError for what has none."""
+    if _is_simple(value):
+        with suppress(orjson.JSONEncodeError):  # the general way names the fault
+            return orjson.dumps(value, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
+    return rfc8785.dumps(_thawed(value))
+
+
+def _is_simple(value: Any) -> bool:
+    """With no float and only ASCII names, orjson writes the same text many times faster."""
+    kind = type(value)
+    if kind is dict or kind is frozendict:
+        for name, item in value.items():
+            if (
+                type(name) is not str
+                or not name.isascii()
+                or (type(item) is not str and not _is_simple(item))
+            ):
+                return False
+        return True
+    return all(map(_is_simple, value)) if kind is list or kind is tuple else kind in _SIMPLE
+
+
+def _thawed(value: Any) -> Any:
+    """rfc8785 does not take a frozendict."""
+    if isinstance(value, (dict, frozendict)):
+        return {name: _thawed(item) for name, item in value.items()}
+    return [_thawed(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
 def digest(value: Any) -> str:

@@ -5,9 +5,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-import rfc8785
 from pydantic import Field, field_validator, model_validator
 
+from fencepost_spec.canonical import exact_json
 from fencepost_spec.keys import Ring, Shape
 
 SECOND = 1_000_000
@@ -50,13 +50,10 @@ class Vote(StrEnum):
     UNKNOWN = "unknown"
 
 
-_OBJECTS, _ARRAYS = (dict, frozendict), (list, tuple)
-
-
 def canonical(value: Any, max_bytes: int) -> bytes:
     """RFC 8785 text. Raises ValueError, quoting nothing, for what is not JSON or is too long."""
     try:
-        text = rfc8785.dumps(_thawed(value))
+        text = exact_json(value)
     except ValueError, RecursionError:
         raise ValueError(
             "only JSON is allowed: string names, well-formed text, finite numbers and integers below 2**53"
@@ -66,17 +63,10 @@ def canonical(value: Any, max_bytes: int) -> bytes:
     return text
 
 
-def _thawed(value: Any) -> Any:
-    """rfc8785 does not take a frozendict."""
-    if isinstance(value, _OBJECTS):
-        return {name: _thawed(item) for name, item in value.items()}
-    return [_thawed(item) for item in value] if isinstance(value, _ARRAYS) else value
-
-
 def _nests_deeper(value: Any, depth: int) -> bool:
-    if not isinstance(value, (_OBJECTS, _ARRAYS)):
+    if not isinstance(value, (dict, frozendict, list, tuple)):
         return False
-    items = value.values() if isinstance(value, _OBJECTS) else value
+    items = value.values() if isinstance(value, (dict, frozendict)) else value
     return depth == 0 or any(_nests_deeper(item, depth - 1) for item in items)
 
 

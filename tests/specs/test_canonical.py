@@ -1,6 +1,9 @@
 import pytest
+import rfc8785
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
-from fencepost_spec.canonical import canonical_json, keccak_hash, plain_json
+from fencepost_spec.canonical import canonical_json, exact_json, keccak_hash, plain_json
 
 
 def test_numbers_are_doubles():
@@ -28,3 +31,28 @@ def test_a_scalar_counts_as_a_level():
 def test_keccak_is_not_sha3():
     assert keccak_hash("") == "0xc5d2460186f7233c927e7db2dcc703c0e500b653ca82273b7bfad8045d85a470"
     assert keccak_hash("\ud800") == keccak_hash("\ufffd")
+
+
+leaves = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()) | st.binary()
+names = st.text(st.characters(max_codepoint=127)) | st.text(st.characters()) | st.integers()
+values = st.recursive(leaves, lambda inner: st.lists(inner) | st.dictionaries(names, inner), max_leaves=6)
+
+
+@settings(derandomize=True, database=None, max_examples=500)
+@given(values)
+@example(["".join(map(chr, range(0x100))), "\u2028\U0001f600", 2**53 - 1, 1 - 2**53])
+@example(2**53)
+@example(-(2**53))
+@example({"a": "\ud800"})
+def test_the_fast_way_agrees_with_the_reference(value):
+    def outcome(dumps):
+        try:
+            return dumps(value)
+        except ValueError:
+            return None
+
+    assert outcome(exact_json) == outcome(rfc8785.dumps)
+
+
+def test_a_frozendict_is_an_object():
+    assert exact_json(frozendict(b=(1.5,), a=frozendict())) == b'{"a":{},"b":[1.5]}'

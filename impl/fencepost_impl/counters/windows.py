@@ -40,9 +40,11 @@ _SAVE_WINDOWS = """
 _ADD_ALIASES = """
     INSERT INTO fencepost.counter_aliases (alias, key_version, root) VALUES {}
     ON CONFLICT (alias) DO NOTHING"""
+# One look-up for each root. With IN, a plan made while the table was new would go on reading all of it.
 _PEEK = f"""
-    SELECT dimension, root, count, starts_at, ends_at, {_RECORDED}
-    FROM fencepost.counter_windows WHERE root IN ({{}})"""
+    SELECT found.*, {_RECORDED} FROM unnest(ARRAY[{{}}]) AS wanted, LATERAL (
+        SELECT dimension, root, count, starts_at, ends_at FROM fencepost.counter_windows
+        WHERE root = wanted LIMIT 1) AS found"""
 
 
 @dataclass(frozen=True)

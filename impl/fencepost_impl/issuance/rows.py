@@ -11,10 +11,11 @@ from fencepost_impl.issuance.values import IssuanceError, Record
 from fencepost_impl.pipeline import Row, Statement
 from fencepost_spec.issuance import TABLE, Code
 
-# Times travel as milliseconds since 1970. A datetime cannot hold all that a damaged column can.
-COLUMNS = """record::text, request_id, revision, phase, lease_token,
-    extract(epoch FROM lease_until) * 1000, extract(epoch FROM next_attempt_at) * 1000,
-    extract(epoch FROM created_at) * 1000, extract(epoch FROM updated_at) * 1000"""
+# Times travel as the server keeps them, in microseconds since 2000. A datetime cannot hold all that a
+# damaged column can, and decimal arithmetic is slow.
+COLUMNS = """record::text, request_id, revision, phase, lease_token, timestamptz_send(lease_until),
+    timestamptz_send(next_attempt_at), timestamptz_send(created_at), timestamptz_send(updated_at)"""
+_YEAR_2000_MS = 946_684_800_000
 _READ = f"SELECT {COLUMNS} FROM {TABLE} WHERE request_id = %s"
 _LOCK = f"{_READ} FOR UPDATE"
 # The subquery hands the row up only once it has the lock, so the clock is read after any wait.
@@ -74,7 +75,7 @@ def checked(row: Row) -> Record:
     except ValueError:
         raise IssuanceError(Code.RECORD_INVALID, "the record has no canonical form") from None
     record = parse_record(value)
-    if row[1:] != _columns(record):
+    if (*row[1:5], *map(_millis, row[5:])) != _columns(record):
         raise IssuanceError(Code.PROJECTION_INVALID, "a column disagrees with the record")
     return record
 
@@ -84,6 +85,14 @@ def now_ms(instant: datetime) -> int:
     if now < 0:
         raise IssuanceError(Code.INVALID_DATABASE_TIME, "the database's clock is before 1970")
     return now
+
+
+def _millis(sent: bytes | None) -> int | tuple[int, int] | None:
+    """A time between two milliseconds equals no number."""
+    if sent is None:
+        return None
+    millis, micros = divmod(int.from_bytes(sent, signed=True), 1000)
+    return (millis, micros) if micros else millis + _YEAR_2000_MS
 
 
 def _columns(record: Record) -> tuple[Any, ...]:

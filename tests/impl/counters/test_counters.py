@@ -11,7 +11,7 @@ from fencepost_impl.counters import (
     retire_key,
     users_of_key,
 )
-from fencepost_impl.counters.windows import KeyHistory
+from fencepost_impl.counters.windows import KeyHistory, Meter
 from fencepost_impl.errors import Unavailable
 from fencepost_impl.keys import KeyRing
 from fencepost_spec.counters import MAX_COUNT
@@ -205,3 +205,11 @@ def test_retiring_goes_by_pages_and_holds_up_nobody_while_it_looks(app):
     assert (app.sql(versions).rows, users_of_key(app.database, 1)) == ([(2, 15)], [])
     with pytest.raises(ValueError, match="batch"):
         retire_key(*where, 1, batch=0)
+
+
+def test_a_plan_made_on_new_tables_reads_windows_by_index(app):
+    """The server keeps such a plan until it first analyses the table, however large that has grown."""
+    values = [(dimension, "x") for dimension in ("subject", "session", "network", "tenant")]
+    peek = Meter(KEYS, "acme", PASSWORD_CHANGE, values).peek()
+    plan = "\n".join(line for (line,) in app.sql(f"EXPLAIN {peek.sql}", *peek.params).rows)
+    assert "counter_windows_pkey" in plan and "Seq Scan" not in plan
