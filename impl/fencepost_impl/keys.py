@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
+
 MIN_SECRET_BYTES = 32
 MAX_SECRET_BYTES = 128
 MAX_VERSION = 2**31 - 1  # versions are stored in `integer` columns
@@ -34,8 +37,10 @@ def frame(*fields: Field) -> bytes:
 
 
 @lru_cache(maxsize=256)  # copying a keyed state is cheaper than keying a new one
-def _begun(secret: bytes, label: str, version: int) -> hmac.HMAC:
-    return hmac.new(secret, frame(label, version), "sha256")
+def _begun(secret: bytes, label: str, version: int) -> HMAC:
+    state = HMAC(secret, SHA256())
+    state.update(frame(label, version))
+    return state
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Key:
         """HMAC-SHA-256 of the label, this version and the fields. Give each purpose its own label."""
         state = _begun(self.secret, label, self.version).copy()
         state.update(frame(*fields))
-        return state.digest()
+        return state.finalize()
 
     def verify(self, mac: bytes, label: str, *fields: Field) -> bool:
         return hmac.compare_digest(mac, self.mac(label, *fields))

@@ -6,7 +6,7 @@ record of a connection's prepared statements: psycopg deallocates all of them af
 """
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -23,8 +23,13 @@ from psycopg.pq.abc import PGresult
 Connection = psycopg.Connection[Any]
 Params = Sequence[Any] | Mapping[str, Any]
 Row = tuple[Any, ...]
+Chore = Callable[[], object]  # computing that needs no reply, done while the server works
 
 SUCCEEDED = (pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK)
+
+
+def nothing() -> None:
+    pass
 
 
 class Statement(NamedTuple):
@@ -138,14 +143,16 @@ def decode(reply: PGresult, adapter: Transformer) -> Result:
     return Result(adapter.load_rows(0, count, tuple), count)
 
 
-def exchange(connection: Connection, queries: Sequence[PostgresQuery], binary: bool) -> list[PGresult]:
+def exchange(
+    connection: Connection, queries: Sequence[PostgresQuery], binary: bool, meanwhile: Chore = nothing
+) -> list[PGresult]:
     """One reply for each query. After a query fails, the server skips the rest.
 
     If this raises, nobody knows how far the server got, and a connection left mid-exchange is closed.
     """
     with connection.lock:
         try:
-            return connection.wait(_exchange(connection, queries, binary))
+            return connection.wait(_exchange(connection, queries, binary, meanwhile))
         except BaseException:
             if not connection.closed and connection.pgconn.pipeline_status != pq.PipelineStatus.OFF:
                 connection.pgconn.finish()
@@ -153,7 +160,7 @@ def exchange(connection: Connection, queries: Sequence[PostgresQuery], binary: b
 
 
 def _exchange(
-    connection: Connection, queries: Sequence[PostgresQuery], binary: bool
+    connection: Connection, queries: Sequence[PostgresQuery], binary: bool, meanwhile: Chore
 ) -> PQGen[list[PGresult]]:
     pgconn, prepared = connection.pgconn, connection._prepared
     yield from prepared.maintain_gen(connection)
@@ -162,6 +169,7 @@ def _exchange(
     sent = [_send(connection, query, binary) for query in queries]
     pgconn.pipeline_sync()
     yield from generators.send(pgconn)
+    meanwhile()
 
     replies = []
     for unprepared in sent:

@@ -23,7 +23,7 @@ from psycopg_pool import ConnectionPool
 
 from fencepost_impl import pipeline
 from fencepost_impl.errors import OutcomeUnknown, ReadOnlyDatabase, StoreError, TransactionMisuse, Unavailable
-from fencepost_impl.pipeline import Connection, Result, Statement, own_adapter
+from fencepost_impl.pipeline import Chore, Connection, Result, Statement, nothing, own_adapter
 
 __all__ = [
     "CallerTransaction",
@@ -94,13 +94,8 @@ class Database:
             f" set_config('idle_in_transaction_session_timeout', '{_millis(timeouts.idle)}', true)"
         )
 
-    @contextmanager
-    def transaction(self) -> Iterator[OwnTransaction]:
-        tx = OwnTransaction(self._pool, self._settings)
-        try:
-            yield tx
-        finally:
-            tx.rollback()
+    def transaction(self) -> AbstractContextManager[OwnTransaction]:
+        return OwnTransaction(self._pool, self._settings)
 
     def write(self, *statements: Statement) -> list[Result]:
         """A whole transaction in one round trip."""
@@ -126,13 +121,20 @@ class OwnTransaction:
         self._opening = [_BEGIN, settings]
         self._failure: Unavailable | None = None
         self._ended = False
+
+    def __enter__(self) -> Self:
+        pool = self._pool
         try:
             self.connection: Connection = pool.getconn()
         except psycopg.OperationalError as error:
             raise Unavailable(f"no database connection: {error}") from None
+        return self
 
-    def run(self, *statements: Statement) -> list[Result]:
-        return self._batch(statements, own_adapter())
+    def __exit__(self, *raised: object) -> None:
+        self.rollback()
+
+    def run(self, *statements: Statement, meanwhile: Chore = nothing) -> list[Result]:
+        return self._batch(statements, own_adapter(), meanwhile=meanwhile)
 
     def commit(self, *statements: Statement) -> list[Result]:
         try:
@@ -164,7 +166,11 @@ class OwnTransaction:
             self._pool.putconn(self.connection)
 
     def _batch(
-        self, statements: Sequence[Statement], adapter: Transformer, commit: bool = False
+        self,
+        statements: Sequence[Statement],
+        adapter: Transformer,
+        commit: bool = False,
+        meanwhile: Chore = nothing,
     ) -> list[Result]:
         if self._ended:
             raise TransactionMisuse("this transaction has ended")
@@ -181,7 +187,7 @@ class OwnTransaction:
         self._failure = _INTERRUPTED  # until this one is known to have run
         try:
             try:
-                replies = pipeline.exchange(self.connection, queries, binary=adapter is own_adapter())
+                replies = pipeline.exchange(self.connection, queries, adapter is own_adapter(), meanwhile)
             except psycopg.Error:
                 if commit:
                     raise OutcomeUnknown("the connection was lost before COMMIT was acknowledged") from None

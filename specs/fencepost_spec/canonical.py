@@ -37,11 +37,14 @@ def plain_json(value: Any, max_depth: int = MAX_DEPTH) -> Any:
     for key, item in value.items():
         if not isinstance(key, str):
             raise ValueError("a member name is not a string")
-        copy[str.__str__(key)] = plain_json(item, max_depth - 1)
+        kept = type(item) is str and max_depth > 0  # most members; spare them a call
+        copy[str.__str__(key)] = item if kept else plain_json(item, max_depth - 1)
     return copy
 
 
 def _double(number: int | float) -> int | float:
+    if type(number) is int and abs(number) <= MAX_SAFE_INTEGER:
+        return number
     try:
         double = float(number)
     except OverflowError:
@@ -52,12 +55,7 @@ def _double(number: int | float) -> int | float:
 
 
 def canonical_json(value: Any) -> bytes:
-    """Raises ValueError where `plain_json` does, and for a lone surrogate."""
-    return exact_json(plain_json(value))
-
-
-def exact_json(value: Any) -> bytes:
-    """The canonical form, with no number rounded. Raises ValueError for what has none."""
+    """It rounds no number, as `plain_json` does. Raises ValueError for what has no canonical form."""
     if _is_simple(value):
         with suppress(orjson.JSONEncodeError):  # the general way names the fault
             return orjson.dumps(value, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
@@ -87,7 +85,12 @@ def _thawed(value: Any) -> Any:
 
 
 def digest(value: Any) -> str:
-    """SHA-256 of the canonical JSON, in lower-case hex."""
+    """SHA-256 of the canonical JSON, in lower-case hex. Raises ValueError for what has none."""
+    return plain_digest(plain_json(value))
+
+
+def plain_digest(value: Any) -> str:
+    """`digest`, of what `plain_json` has already made."""
     return hashlib.sha256(canonical_json(value)).hexdigest()
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fencepost_spec.canonical import exact_json
+from fencepost_spec.canonical import canonical_json
 from fencepost_spec.keys import Ring, Shape
 
 SECOND = 1_000_000
@@ -53,7 +53,7 @@ class Vote(StrEnum):
 def canonical(value: Any, max_bytes: int) -> bytes:
     """RFC 8785 text. Raises ValueError, quoting nothing, for what is not JSON or is too long."""
     try:
-        text = exact_json(value)
+        text = canonical_json(value)
     except ValueError, RecursionError:
         raise ValueError(
             "only JSON is allowed: string names, well-formed text, finite numbers and integers below 2**53"

@@ -14,16 +14,17 @@ PARTS = {
     "rates": rates.alone,
     "load": rates.under_load,
     "scale": scale.rows,
+    "cold": scale.cold,
     "due": scale.due_work,
     "replay": replay.rows,
     "memory": memory.rows,
 }
-ONLY_BY_NAME = ("due", "replay", "memory")
+ONLY_BY_NAME = ("cold", "due", "replay", "memory")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all but the last three")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all but the last four")
     parser.add_argument("--size", type=float, default=1, help="scales every count; try 0.02 for a rehearsal")
     parser.add_argument("--runs", type=int, default=3, help="to take the median of")
     args = parser.parse_args()

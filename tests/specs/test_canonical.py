@@ -3,12 +3,13 @@ import rfc8785
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from fencepost_spec.canonical import canonical_json, exact_json, keccak_hash, plain_json
+from fencepost_spec.canonical import canonical_json, keccak_hash, plain_json
 
 
 def test_numbers_are_doubles():
     assert (
-        canonical_json([2.0, -0.0, 2**53 + 1, 1e21, 1e-7, True]) == b"[2,0,9007199254740992,1e+21,1e-7,true]"
+        canonical_json(plain_json([2.0, -0.0, 2**53 + 1, 1e21, 1e-7, True]))
+        == b"[2,0,9007199254740992,1e+21,1e-7,true]"
     )
 
 
@@ -51,8 +52,8 @@ def test_the_fast_way_agrees_with_the_reference(value):
         except ValueError:
             return None
 
-    assert outcome(exact_json) == outcome(rfc8785.dumps)
+    assert outcome(canonical_json) == outcome(rfc8785.dumps)
 
 
 def test_a_frozendict_is_an_object():
-    assert exact_json(frozendict(b=(1.5,), a=frozendict())) == b'{"a":{},"b":[1.5]}'
+    assert canonical_json(frozendict(b=(1.5,), a=frozendict())) == b'{"a":{},"b":[1.5]}'

@@ -18,7 +18,7 @@ from fencepost_impl.issuance.values import (
     Submission,
 )
 from fencepost_spec import issuance as spec
-from fencepost_spec.canonical import MAX_DEPTH, OBJECT, digest, keccak_hash, plain_json
+from fencepost_spec.canonical import MAX_DEPTH, OBJECT, digest, keccak_hash, plain_digest, plain_json
 from fencepost_spec.issuance import Code
 
 # How many of preparation, submission and receipt each phase holds.
@@ -72,7 +72,7 @@ def new_input(value: Any) -> tuple[Input, str]:
         raise IssuanceError(Code.DATA_INVALID, "input holds U+0000 or a lone surrogate")
     if len(copy["request"]["requestId"].encode()) > spec.MAX_REQUEST_ID_BYTES:
         raise IssuanceError(Code.DATA_INVALID, f"requestId is over {spec.MAX_REQUEST_ID_BYTES} bytes")
-    return copy, digest(copy)
+    return copy, plain_digest(copy)
 
 
 def _check_input(value: Any) -> None:
@@ -168,8 +168,7 @@ def identity(submission: Submission) -> tuple[str, int]:
 
 
 def submission_digest(submission: Submission) -> str:
-    """A valid submission holds only ASCII and safe integers, so its sorted JSON is canonical."""
-    return hashlib.sha256(encoded(submission)).hexdigest()
+    return plain_digest(submission)
 
 
 def confirmed_attempt(record: Record) -> Submission:

@@ -70,11 +70,20 @@ class Attempt:
         self._database = database
         self._journal = journal
         self._config = config
+        self._policy = policy
+        self._values = dict(values)
         self._window_us = policy.window_us
         self._digest = journal.digest(attempt_id)
-        pairs = (text for pair in sorted(values.items()) for text in pair)
+        self._fingerprint, self._counters_text = b"", ""  # these three are `_derive`'s to fill
+        self._counters: list[Counter] = []
+
+    def _derive(self) -> None:
+        """What the first statements do not need, and so is worked out while they run."""
+        config, policy = self._config, self._policy
+        pairs = (text for pair in sorted(self._values.items()) for text in pair)
         self._fingerprint = config.sealing_key.mac("velocity fingerprint", self._digest, policy.name, *pairs)
-        self._counters = counters_for(config, journal.scope[1], policy, values)
+        self._counters = counters_for(config, self._journal.scope[1], policy, self._values)
+        self._counters_text = column_text(self._counters)
 
     def run(self, cache: Cache) -> Verdict:
         intent = self._record_intent()
@@ -97,18 +106,24 @@ class Attempt:
 
     def _record_intent(self) -> _Intent | Verdict:
         journal, config = self._journal, self._config
-        for _ in range(3):  # the loser of a race to insert comes round again and finds the winner's record
+        find = journal.find(self._digest)
+        # Nearly every id is new. An insert that meets a record, old or a rival's, comes round to read it.
+        for reads in ((), (find,), (find,)):
             with self._database.transaction() as tx:
-                now, lane, [found] = journal.enter(tx, journal.find(self._digest), shared=True)
+                now, lane, found = journal.enter(tx, *reads, shared=True, meanwhile=self._derive)
                 if not lane.serves(now):
                     raise Refused(Code.UNHEALTHY, _why_unhealthy(lane))
-                if earlier := journal.open_record(found):
+                if found and (earlier := journal.open_record(*found)):
                     return self._repeat(earlier, now)
                 deadline = now + config.lease_us
                 expires_us = deadline + self._window_us + config.skew_us
-                counters = column_text(self._counters)
                 record = Record(
-                    self._digest, *journal.scope, self._fingerprint, self._window_us, counters, expires_us
+                    self._digest,
+                    *journal.scope,
+                    self._fingerprint,
+                    self._window_us,
+                    self._counters_text,
+                    expires_us,
                 )
                 row = journal.sealed(record)
                 [inserted] = tx.commit(journal.insert(row))

@@ -11,8 +11,8 @@ from fencepost_impl.clock import to_micros
 from fencepost_impl.errors import Refused
 from fencepost_impl.keys import Key
 from fencepost_impl.locks import lock_id
-from fencepost_impl.pipeline import Row
-from fencepost_impl.transaction import Result, Statement, Transaction
+from fencepost_impl.pipeline import Chore, Row, nothing
+from fencepost_impl.transaction import OwnTransaction, Result, Statement
 from fencepost_impl.velocity.config import VelocityConfig, name_problem
 from fencepost_impl.velocity.rows import Lane, Record
 from fencepost_spec.velocity import Code
@@ -84,9 +84,13 @@ class Journal:
     def digest(self, attempt_id: str) -> bytes:
         return self._key.mac("velocity attempt", *self.scope, attempt_id)
 
-    def enter(self, tx: Transaction, *statements: Statement, shared: bool) -> View:
+    def enter(
+        self, tx: OwnTransaction, *statements: Statement, shared: bool, meanwhile: Chore = nothing
+    ) -> View:
         """Take the lock, run the statements, and read the lane and the clock, in one round trip."""
-        _, *results, last = tx.run(scope_lock(self.scope, shared=shared), *statements, self.clock_and_lane())
+        _, *results, last = tx.run(
+            scope_lock(self.scope, shared=shared), *statements, self.clock_and_lane(), meanwhile=meanwhile
+        )
         return View(*self.open_lane(last), results)
 
     def clock_and_lane(self) -> Statement:

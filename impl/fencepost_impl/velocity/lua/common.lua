@@ -14,9 +14,11 @@ end
 -- A restart changes the first part and an eviction the second. Either may have lowered a count.
 local continuity = reported('\nrun_id:') .. ':' .. reported('\nevicted_keys:')
 
--- Lua's own conversion keeps 14 digits, and a time has 16.
+-- Lua's own conversion keeps 14 digits, and a time has 16. Each is slow, and most numbers recur.
+local spelled = {}
 local function digits(number)
-  return string.format('%.0f', number)
+  spelled[number] = spelled[number] or string.format('%.0f', number)
+  return spelled[number]
 end
 
 local function millis(micros)

@@ -26,6 +26,6 @@ end
 
 -- One JSON text, because a client parses it several times faster than nested arrays.
 for dimension, counted in ipairs(windows) do
-  windows[dimension] = string.format('[%.0f,%.0f]', unpack(counted))
+  windows[dimension] = '[' .. digits(counted[1]) .. ',' .. digits(counted[2]) .. ']'
 end
 return '[' .. table.concat(windows, ',') .. ']'
