@@ -59,3 +59,14 @@ def test_sql_mutants_work_on_any_driver_and_those_that_cannot_run_are_counted_ap
 
 def test_the_catalogue_holds_all_36_public_faults():
     assert {bug.fault for bug in bugs.catalogue()} - {None} == {f"F{number:02}" for number in range(1, 37)}
+
+
+def test_a_guard_mutant_is_rerun_on_the_histories_that_reach_it(server, tmp_path):
+    root = bugs.implementation()
+    made = guards.mutants_of(root, root / "issuance/transitions.py")
+    (fence,) = (one.id for one in made if one.change == "`token != record.lease_token` becomes `False`")
+    listed = [name for entry in bugs.for_suite("issuance").equivalent for name in entry.mutants]
+    equivalent = [name for name in listed if name.startswith("py-")]
+    settings = Settings(seed=0, examples=0, strict=True, counterexamples=tmp_path)
+    scores = score("issuance", server, settings, Selection(["python"], only=[fence, *equivalent]))
+    assert {one.id: one.fate for one in scores} == {fence: "killed"} | dict.fromkeys(equivalent, "equivalent")
