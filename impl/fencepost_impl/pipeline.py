@@ -193,7 +193,7 @@ def _send(
 ) -> tuple[Key | None, Prepare, bytes] | None:
     """Gives what psycopg's record needs with the reply, if this query may yet be prepared."""
     pgconn, prepared = connection.pgconn, connection._prepared
-    if query.query in (b"COMMIT", b"ROLLBACK"):
+    if query.query == b"ROLLBACK":
         # psycopg's record takes a ROLLBACK tag as its cue to deallocate everything, at a round trip's cost.
         pgconn.send_query_params(query.query, None)
         return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fencepost_impl.clock import from_micros
 from fencepost_impl.errors import OutcomeUnknown, Refused, StoreError, Unavailable
-from fencepost_impl.pipeline import Row
+from fencepost_impl.pipeline import Chore, Row, nothing
 from fencepost_impl.transaction import Database
 from fencepost_impl.velocity.cache import Cache
 from fencepost_impl.velocity.config import Policy, VelocityConfig
@@ -101,8 +101,16 @@ class Attempt:
         if windows is None:
             self._record_result(intent, Outcome.NOT_COMMITTED)
             raise Refused(Code.NOT_COUNTED, "Valkey has lost its counters, or the debit reached it too late")
-        self._record_result(intent, Outcome.COMMITTED, column_text(windows))
-        return _verdict(zip(self._counters, windows, strict=True), intent.record.expires_us, repeat=False)
+        verdict: Verdict
+
+        def judge() -> None:
+            nonlocal verdict
+            verdict = _verdict(
+                zip(self._counters, windows, strict=True), intent.record.expires_us, repeat=False
+            )
+
+        self._record_result(intent, Outcome.COMMITTED, column_text(windows), meanwhile=judge)
+        return verdict
 
     def _record_intent(self) -> _Intent | Verdict:
         journal, config = self._journal, self._config
@@ -142,12 +150,14 @@ class Attempt:
             raise Refused(Code.IN_DOUBT, "this attempt is still running, or its verdict was lost")
         return _verdict(record.read_snapshots(), record.expires_us, repeat=True)
 
-    def _record_result(self, intent: _Intent, outcome: Outcome, snapshots: str | None = None) -> None:
+    def _record_result(
+        self, intent: _Intent, outcome: Outcome, snapshots: str | None = None, meanwhile: Chore = nothing
+    ) -> None:
         journal = self._journal
         try:
             with self._database.transaction() as tx:
                 now, lane, [found, drawn] = journal.enter(
-                    tx, journal.find(self._digest), DRAW_POSITION, shared=True
+                    tx, journal.find(self._digest), DRAW_POSITION, shared=True, meanwhile=meanwhile
                 )
                 if lane.generation != intent.lane.generation:
                     raise Refused(Code.SUPERSEDED, "a recovery began while this attempt was running")
