@@ -14,12 +14,12 @@ PARTS = {
     "rates": rates.alone,
     "load": rates.under_load,
     "scale": scale.rows,
-    "cold": scale.cold,
+    "cramped": scale.cramped,
     "due": scale.due_work,
     "replay": replay.rows,
     "memory": memory.rows,
 }
-ONLY_BY_NAME = ("cold", "due", "replay", "memory")
+ONLY_BY_NAME = ("cramped", "due", "replay", "memory")
 
 
 def main():

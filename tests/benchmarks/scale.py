@@ -16,7 +16,7 @@ from tests.whole_app import whole_app
 
 FEW, MANY = 10_000, 1_000_000
 WARM_UP = 12  # rounds; PostgreSQL settles on a plan after ten runs of a statement
-SETTINGS = {"shared_buffers": "4GB", "max_wal_size": "20GB", "wal_level": "minimal", "max_wal_senders": "0"}
+SETTINGS = {"max_wal_size": "20GB", "wal_level": "minimal", "max_wal_senders": "0"}
 
 
 class Stopwatch:
@@ -38,21 +38,21 @@ def due_work(effort):
     return (row for row in rows(effort, 1000) if row.measure.startswith("reconciler.turn"))
 
 
-def cold(effort):
-    """The same with the indexes left on disk, where the operating system's cache may or may not have them."""
-    return rows(effort, prewarm=False)
+def cramped(effort):
+    """With too few buffers for the large database, so that some index pages are read from outside them."""
+    return rows(effort, buffers="1GB")
 
 
-def rows(effort, few=FEW, prewarm=True):
+def rows(effort, few=FEW, buffers="4GB"):
     few, many = effort.of(few, least=1000), effort.of(MANY, least=10_000)
-    with private_server(autovacuum="off", **SETTINGS) as server, ExitStack() as stack:
+    with private_server(autovacuum="off", shared_buffers=buffers, **SETTINGS) as server, ExitStack() as stack:
         dsns = [stack.enter_context(scratch_database(server)) for _ in range(2)]
         apps = [
             stack.enter_context(whole_app(dsn, stack.enter_context(private_valkey()).url)) for dsn in dsns
         ]
         for app, dsn, count in zip(apps, dsns, (few, many), strict=True):
             app.install()
-            _seed(dsn, count, prewarm)
+            _seed(dsn, count)
         watches = [Stopwatch(), Stopwatch()]
         for tour in TOURS:
             for n in range(WARM_UP + effort.of(20 * effort.runs, least=5)):
@@ -64,7 +64,7 @@ def rows(effort, few=FEW, prewarm=True):
         yield Row(f"{name}, us at {many:,}", large, f"{few:,} rows", small, most=1.5)
 
 
-def _seed(dsn, count, prewarm):
+def _seed(dsn, count):
     """On two connections, which share the tables between them."""
     script = Path(__file__).with_name("seed.sql").read_text().format(rows=count, journal=TABLE)
     preamble, *inserts = script.split("INSERT INTO ")
@@ -78,5 +78,3 @@ def _seed(dsn, count, prewarm):
         list(threads.map(fill, inserts))
     with connect(dsn) as connection:
         connection.execute("CHECKPOINT")
-        if prewarm:  # or the small database would be in memory, and the large one on disk
-            connection.execute("CREATE EXTENSION pg_prewarm; SELECT pg_prewarm(indexrelid) FROM pg_index")
