@@ -120,8 +120,9 @@ def the_budget_is_shared(history: Run) -> None:
 
 
 def cancelled_at_each_request(history: Run) -> None:
+    """Many times, since a pass that only polls for a cancellation may happen to notice one in time."""
     record = samples.a_record(ID, "submitted", history.now, saved=3)
-    for requests in (1, 2, 3, 4):
+    for requests in (*(1, 2) * 8, 3, 4):
         history.call(0, reconcile(record, "receipt_pending", op="reconcile_until", requests=requests))
     history.call(0, reconcile(record, "confirmed", op="reconcile_until", requests=1))
 

@@ -171,6 +171,14 @@ def the_queue(history: Run) -> None:
         turn(history)
 
 
+def the_oldest_goes_first(history: Run, ages: tuple[int, ...]) -> None:
+    """Wherever the server puts the rows, it cannot have them in the right order for all of these."""
+    for number, age in enumerate(ages):
+        due(history, request_id=f"q{number}", nextAttemptAtMs=history.now // 1000 - age)
+    for _ in ages:
+        history.call(0, work(history, alone=True, prepare="invalid"))
+
+
 def a_backlog(history: Run, response: str) -> None:
     due(history, request_id="damaged", extra=1, nextAttemptAtMs=0)
     two_due(history)
@@ -262,6 +270,7 @@ _COMMIT_FAULTS: tuple[FaultName, ...] = ("lost_reply", "lost_request", "late_com
 TOURS: list[Callable[[Run], object]] = [
     *_SINGLE_TURNS,
     the_queue,
+    *(partial(the_oldest_goes_first, ages=ages) for ages in ((1, 2, 3), (3, 2, 1), (2, 3, 1))),
     *(partial(a_backlog, response=response) for response in ("confirmed", "receipt_pending")),
     a_lease_ends,
     a_flag_changes_and_goes,
