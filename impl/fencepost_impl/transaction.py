@@ -123,9 +123,8 @@ class OwnTransaction:
         self._ended = False
 
     def __enter__(self) -> Self:
-        pool = self._pool
         try:
-            self.connection: Connection = pool.getconn()
+            self.connection: Connection = self._pool.getconn()
         except psycopg.OperationalError as error:
             raise Unavailable(f"no database connection: {error}") from None
         return self

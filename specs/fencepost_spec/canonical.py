@@ -55,7 +55,7 @@ def _double(number: int | float) -> int | float:
 
 
 def canonical_json(value: Any) -> bytes:
-    """It rounds no number, as `plain_json` does. Raises ValueError for what has no canonical form."""
+    """Unlike `plain_json`, it rounds no number. Raises ValueError for what has no canonical form."""
     if _is_simple(value):
         with suppress(orjson.JSONEncodeError):  # the general way names the fault
             return orjson.dumps(value, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)

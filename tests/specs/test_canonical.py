@@ -3,7 +3,7 @@ import rfc8785
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from fencepost_spec.canonical import canonical_json, keccak_hash, plain_json
+from fencepost_spec.canonical import canonical_json, digest, keccak_hash, plain_json
 
 
 def test_numbers_are_doubles():
@@ -21,6 +21,8 @@ def test_members_sort_by_utf16_code_unit():
 def test_what_has_no_canonical_form(value):
     with pytest.raises(ValueError):
         canonical_json(value)
+    with pytest.raises(ValueError):
+        digest(value)
 
 
 def test_a_scalar_counts_as_a_level():

@@ -18,7 +18,7 @@ from fencepost_impl.issuance.values import (
     Submission,
 )
 from fencepost_spec import issuance as spec
-from fencepost_spec.canonical import MAX_DEPTH, OBJECT, digest, keccak_hash, plain_digest, plain_json
+from fencepost_spec.canonical import MAX_DEPTH, OBJECT, keccak_hash, plain_digest, plain_json
 from fencepost_spec.issuance import Code
 
 # How many of preparation, submission and receipt each phase holds.
@@ -167,14 +167,10 @@ def identity(submission: Submission) -> tuple[str, int]:
     return submission["operation"]["nonce"], submission["operation"]["deadline"]
 
 
-def submission_digest(submission: Submission) -> str:
-    return plain_digest(submission)
-
-
 def confirmed_attempt(record: Record) -> Submission:
     """The attempt that a valid record's receipt names."""
     named = cast(Receipt, record.receipt)["submissionDigest"]
-    return next(attempt for attempt in record.submissions if submission_digest(attempt) == named)
+    return next(attempt for attempt in record.submissions if plain_digest(attempt) == named)
 
 
 def check_receipt(value: Any, record: Record) -> None:
@@ -184,7 +180,7 @@ def check_receipt(value: Any, record: Record) -> None:
     _rules(
         Code.RECEIPT_INVALID,
         "receipt",
-        submissionDigest=get("submissionDigest") in map(submission_digest, reversed(record.submissions)),
+        submissionDigest=get("submissionDigest") in map(plain_digest, reversed(record.submissions)),
         attestationHash=get("attestationHash") == terms["attestationHash"],
         issuerIdHash=get("issuerIdHash") == terms["issuerIdHash"],
         requestIdHash=get("requestIdHash") == terms["requestIdHash"],
@@ -245,7 +241,7 @@ def _checked_record(value: Any) -> Record:
         Code.RECORD_INVALID,
         "record",
         requestId=get("requestId") == get("input")["request"]["requestId"],
-        inputDigest=get("inputDigest") == digest(get("input")),
+        inputDigest=get("inputDigest") == plain_digest(get("input")),
         phase=get("phase") in spec.PHASES and sum(held) in _STAGES[get("phase")] and all(held[: sum(held)]),
         nextAttemptAtMs=spec.is_natural(get("nextAttemptAtMs")),
         createdAtMs=spec.is_natural(get("createdAtMs")),

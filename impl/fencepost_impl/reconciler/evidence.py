@@ -2,11 +2,11 @@
 
 from typing import Any, Literal, NamedTuple, cast
 
-from fencepost_impl.issuance.validation import same_number, submission_digest
+from fencepost_impl.issuance.validation import same_number
 from fencepost_impl.issuance.values import Context, Receipt, Submission
 from fencepost_impl.reconciler.gateway import CheckFailed
 from fencepost_spec import reconciler as spec
-from fencepost_spec.canonical import plain_json
+from fencepost_spec.canonical import plain_digest, plain_json
 from fencepost_spec.issuance import is_address, is_hash, is_natural, is_positive, same_address
 
 
@@ -77,7 +77,7 @@ def _receipt(given: Any, context: Context, attempt: Submission) -> Receipt:
         raise CheckFailed("the receipt gives one block two hashes")
     receipt = {
         **{name: plain_json(given[name]) for name in spec.COPIED_MEMBERS},
-        "submissionDigest": submission_digest(attempt),
+        "submissionDigest": plain_digest(attempt),
         "holderRevocationSigner": operation["holderRevocationSigner"],
         "requestIdHash": operation["requestIdHash"],
     }

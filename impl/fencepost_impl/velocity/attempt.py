@@ -72,7 +72,6 @@ class Attempt:
         self._config = config
         self._policy = policy
         self._values = dict(values)
-        self._window_us = policy.window_us
         self._digest = journal.digest(attempt_id)
         self._fingerprint, self._counters_text = b"", ""  # these three are `_derive`'s to fill
         self._counters: list[Counter] = []
@@ -91,7 +90,7 @@ class Attempt:
             return intent
         assert intent.lane.epoch
         try:
-            windows = cache.debit(intent.lane.epoch, intent.deadline, self._window_us, self._counters)
+            windows = cache.debit(intent.lane.epoch, intent.deadline, self._policy.window_us, self._counters)
         except Unavailable:
             self._record_result(intent, Outcome.NOT_COMMITTED)
             raise
@@ -117,19 +116,20 @@ class Attempt:
         find = journal.find(self._digest)
         # Nearly every id is new. An insert that meets a record, old or a rival's, comes round to read it.
         for reads in ((), (find,), (find,)):
+            chore = nothing if reads else self._derive
             with self._database.transaction() as tx:
-                now, lane, found = journal.enter(tx, *reads, shared=True, meanwhile=self._derive)
+                now, lane, found = journal.enter(tx, *reads, shared=True, meanwhile=chore)
                 if not lane.serves(now):
                     raise Refused(Code.UNHEALTHY, _why_unhealthy(lane))
                 if found and (earlier := journal.open_record(*found)):
                     return self._repeat(earlier, now)
                 deadline = now + config.lease_us
-                expires_us = deadline + self._window_us + config.skew_us
+                expires_us = deadline + self._policy.window_us + config.skew_us
                 record = Record(
                     self._digest,
                     *journal.scope,
                     self._fingerprint,
-                    self._window_us,
+                    self._policy.window_us,
                     self._counters_text,
                     expires_us,
                 )
