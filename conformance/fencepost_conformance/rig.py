@@ -30,6 +30,7 @@ _SESSION = {
     "idle_in_transaction_session_timeout": "0",
     "idle_session_timeout": "0",
     "synchronous_commit": "off",
+    "plan_cache_mode": "force_generic_plan",  # on a few rows, planning takes longer than running
     # An index would hand rows over in key order, and hide a missing ORDER BY. Bitmap scans remain.
     "enable_indexscan": "off",
     "enable_indexonlyscan": "off",
@@ -66,7 +67,7 @@ def _launched(
                 f"ALTER DATABASE {admin.info.dbname} SET {name} = '{value}'; SET {name} = '{value}'"
             )
         clock = Clock(admin)
-        loop = Loop()
+        loop = stack.enter_context(closing(Loop()))
         service = stack.enter_context(starting)
         actors = [stack.enter_context(closing(Actor(index, loop))) for index in range(ACTORS)]
         for actor in actors:

@@ -61,7 +61,7 @@ def service():
 
 @pytest.fixture
 def connect(service):
-    with closing(Actor(0, Loop())) as actor:
+    with closing(Loop()) as loop, closing(Actor(0, loop)) as actor:
         path = service.environment(actor)["VALKEY_URL"].removeprefix("unix://")
         service.reset(START)
         actor.proxy.call = 1

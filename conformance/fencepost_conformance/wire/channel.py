@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from selectors import EVENT_READ
 from typing import ClassVar, Literal
 
 from fencepost_conformance.errors import SetupError
@@ -75,13 +76,13 @@ class Proxy:
     def _serve(self, listener: socket.socket, server: Address, kind: Kind) -> None:
         self._listeners.append(listener)
 
-        def accept() -> None:
+        def accept(_: int) -> None:
             client = listener.accept()[0]
             if client.family != socket.AF_UNIX:
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.channels.append(kind(self, client, dial(server)))
 
-        self.loop.on_readable(listener, accept)
+        self.loop.watch(listener, EVENT_READ, accept)
 
     def in_transaction(self, besides: Channel | None = None) -> bool:
         for channel in self.channels:

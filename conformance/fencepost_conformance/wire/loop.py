@@ -3,7 +3,7 @@
 import os
 import select
 from collections.abc import Callable
-from functools import partial
+from selectors import EVENT_READ, EVENT_WRITE, DefaultSelector
 from typing import Protocol
 
 
@@ -14,27 +14,30 @@ class File(Protocol):
 
 class Loop:
     def __init__(self) -> None:
-        self._readers: dict[int, Callable[[], None]] = {}
-        self._writers: dict[int, Callable[[], None]] = {}
+        self._selector = DefaultSelector()
 
-    def on_readable(self, file: File, ready: Callable[[], None]) -> None:
-        self._readers[file.fileno()] = ready
-
-    def once_writable(self, file: File, ready: Callable[[], None]) -> None:
-        self._writers[file.fileno()] = ready
+    def watch(self, file: File, events: int, ready: Callable[[int], None]) -> None:
+        """From now on call `ready` with those of these events that are due."""
+        self.forget(file)
+        if events:
+            self._selector.register(file, events, ready)
 
     def forget(self, file: File) -> None:
-        self._readers.pop(file.fileno(), None)
-        self._writers.pop(file.fileno(), None)
+        if file in self._selector.get_map():
+            self._selector.unregister(file)
 
     def poll(self, seconds: float) -> bool:
         """Handle whatever is ready within the time; say whether anything was."""
-        # Of the ways to wait, only select counts in microseconds, and there are few files.
-        readable, writable, _ = select.select(self._readers, self._writers, (), seconds)
-        handlers = [*map(self._readers.__getitem__, readable), *map(self._writers.pop, writable)]
-        for ready in handlers:
-            ready()
-        return bool(handlers)
+        if 0 < seconds < 0.001:  # a selector counts in milliseconds
+            select.select([self._selector], (), (), seconds)
+            seconds = 0
+        due = self._selector.select(seconds)
+        for key, events in due:
+            key.data(events)
+        return bool(due)
+
+    def close(self) -> None:
+        self._selector.close()
 
 
 class Stream:
@@ -45,14 +48,17 @@ class Stream:
         self._loop = loop
         self._file = file
         self._number = file.fileno()
+        self._received = received
         self._unsent = bytearray()
         os.set_blocking(self._number, False)
-        if received:
-            loop.on_readable(file, partial(self._read, received))
+        self._watch()
 
     def write(self, data: bytes | bytearray) -> None:
-        self._unsent += data
-        self._flush()
+        if self._unsent:
+            self._unsent += data
+        elif self.open and (sent := self._send(data)) < len(data):
+            self._unsent += data[sent:]
+            self._watch()
 
     def close(self) -> None:
         if self.open:
@@ -60,20 +66,23 @@ class Stream:
             self._loop.forget(self._file)
             self._file.close()
 
-    def _flush(self) -> None:
-        if not self.open:
-            return
-        try:
-            del self._unsent[: os.write(self._number, self._unsent)]
-        except BlockingIOError:
-            pass
-        except OSError:  # the peer is gone, which the reading side reports
-            self._unsent.clear()
-        if self._unsent:
-            self._loop.once_writable(self._file, self._flush)
+    def _watch(self) -> None:
+        events = (EVENT_READ if self._received else 0) | (EVENT_WRITE if self._unsent else 0)
+        self._loop.watch(self._file, events, self._ready)
 
-    def _read(self, received: Callable[[bytes], None]) -> None:
-        if not self.open:
+    def _send(self, data: bytes | bytearray) -> int:
+        try:
+            return os.write(self._number, data)
+        except BlockingIOError:
+            return 0
+        except OSError:  # the peer is gone, which the reading side reports
+            return len(data)
+
+    def _ready(self, events: int) -> None:
+        if events & EVENT_WRITE and self.open:
+            del self._unsent[: self._send(self._unsent)]
+            self._watch()
+        if not (events & EVENT_READ and self.open and self._received):
             return
         try:
             data = os.read(self._number, 65536)
@@ -83,4 +92,4 @@ class Stream:
             data = b""
         if not data:
             self.close()
-        received(data)
+        self._received(data)

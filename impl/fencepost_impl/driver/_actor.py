@@ -12,8 +12,12 @@ from fencepost_impl.transaction import Database, OwnTransaction
 
 Args = dict[str, Any]
 
-# The library must work under any default, and this one shows a transaction that names no level.
-_STRICT_DEFAULT = r"-c default_transaction_isolation=repeatable\ read"
+_OPTIONS = {
+    # The library must work under any default, and this one shows a transaction that names no level.
+    "options": r"-c default_transaction_isolation=repeatable\ read",
+    # Faults keep connections young. Each statement still runs both unprepared and prepared.
+    "prepare_threshold": 1,
+}
 
 
 class Actor:
@@ -29,7 +33,7 @@ class Actor:
     def _connect(self) -> None:
         # The pool replaces a lost connection as soon as it is handed back.
         self.pool: ConnectionPool[Any] = ConnectionPool(
-            kwargs={"options": _STRICT_DEFAULT}, min_size=1, max_size=2, num_workers=1, open=False
+            kwargs=_OPTIONS, min_size=1, max_size=2, num_workers=1, open=False
         )
         self.database = Database(self.pool)
 
