@@ -4,8 +4,8 @@ import hashlib
 import re
 import socket
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from fencepost_conformance.errors import SetupError
@@ -22,14 +22,27 @@ _SESSION = b"HELLO AUTH SELECT".split()
 _HOUSEKEEPING = _SESSION + b"CLIENT COMMAND PING QUIT SCRIPT MULTI DISCARD".split()
 _UNSUPPORTED = b"FCALL FCALL_RO SUBSCRIBE PSUBSCRIBE SSUBSCRIBE MONITOR".split()
 
+# Virtual time is years ahead, so the server itself never finds a key due.
+_EXPIRE = b"""
+local lasting = 0
+for _, key in ipairs(redis.call('KEYS', '*')) do
+  local at = redis.call('PEXPIRETIME', key)
+  if at == -1 then lasting = lasting + 1 elseif at < tonumber(ARGV[1]) then redis.call('DEL', key) end
+end
+return lasting
+"""
+
 
 @dataclass
 class Shared:
     """What all the channels to one server have in common."""
 
-    expire: Callable[[], int]  # deletes the keys that are due, and counts those that never will be
     now: int = 0
     scripts: dict[bytes, bytes] = field(default_factory=dict)  # as the clients wrote them, by their hash
+
+    def expire(self) -> list[bytes]:
+        """A command that deletes the keys that are due, and counts those that never will be."""
+        return [b"EVAL", _EXPIRE, b"0", b"%d" % (self.now // 1000)]
 
     def learn(self, script: bytes) -> None:
         self.scripts[hashlib.sha1(script, usedforsecurity=False).hexdigest().encode()] = script
@@ -44,6 +57,7 @@ class ValkeyChannel(Channel):
         self._requests, self._responses = resp.Framer(), resp.Framer()
         self._queue: deque[list[bytes]] = deque()
         self._command: list[bytes] = []
+        self._reply = b""  # to the running step, while the expiry that follows it runs
         self._replies = bytearray()  # kept until the end of the client's pipeline
         self._session: list[bytes] = []
         self._unwanted = 0  # replies to the session's set-up, repeated after a restart
@@ -97,12 +111,14 @@ class ValkeyChannel(Channel):
             self._shared.scripts.clear()
 
     def send(self, cancelled: bool) -> None:
+        assert self.running
         command = self._command
         if command[0] in _READS_CLOCK:
             command = [b"EVAL", _FORWARD, b"0", *command]
         if command[0] in (b"EVAL", b"EVAL_RO") and len(command) > 2:
             command = [command[0], _shimmed(command[1]), *command[2:], b"%d" % self._shared.now]
-        self.server.write(resp.encode(command))
+        expiry = resp.encode(self._shared.expire()) if self.running.step else b""
+        self.server.write(resp.encode(command) + expiry)
 
     def from_server(self, data: bytes) -> None:
         self._responses.feed(data)
@@ -115,16 +131,19 @@ class ValkeyChannel(Channel):
     def _heard(self, whole: bytes) -> None:
         assert self.running
         step = self.running.step
-        result = f"error {whole[1:].split()[0].decode(errors='replace')}" if whole[:1] == b"-" else "OK"
+        if step and not self._reply:
+            self._reply = whole
+            return
+        reply, self._reply = self._reply or whole, b""
+        result = f"error {reply[1:].split()[0].decode(errors='replace')}" if reply[:1] == b"-" else "OK"
+        if step and whole != b":0\r\n":
+            result += f", {NO_EXPIRY}"
         # Even a script that fails keeps what it wrote.
         self.finish(result, committed=step, ended=True)
-        self._replies += whole
+        self._replies += reply
         if not self._queue:
             self.reply(self._replies)
             self._replies.clear()
-        # After the reply, so that the driver works meanwhile.
-        if step and self._shared.expire() and self.call:
-            self.proxy.finished[-1].result += f", {NO_EXPIRY}"
         self._advance()
 
 
@@ -133,6 +152,7 @@ def _shimmed(script: bytes) -> bytes:
     return flags + _SHIM + b" " + script[len(flags) :]
 
 
+@lru_cache(maxsize=256)
 def _title(script: bytes) -> str:
     """A script's first line, for timelines."""
     lines = [line for line in script.decode(errors="replace").strip().splitlines() if line[:2] != "#!"]

@@ -13,7 +13,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from fencepost_conformance.actor import Actor
 from fencepost_conformance.errors import SetupError
@@ -22,15 +22,6 @@ from fencepost_conformance.suite import Service
 from fencepost_conformance.wire.channel import Proxy, dial
 from fencepost_conformance.wire.valkey import Shared, ValkeyChannel
 
-# Virtual time is years ahead, so the server itself never finds a key due.
-_EXPIRE = """
-local lasting = 0
-for _, key in ipairs(redis.call('KEYS', '*')) do
-  local at = redis.call('PEXPIRETIME', key)
-  if at == -1 then lasting = lasting + 1 elseif at < tonumber(ARGV[1]) then redis.call('DEL', key) end
-end
-return lasting
-"""
 _NEVER_MS = 2**50
 
 
@@ -38,7 +29,7 @@ class ValkeyService(Service):
     def __init__(self, server: ValkeyServer) -> None:
         self._server = server
         self._admin: Any = server.client()
-        self._shared = Shared(self._expire)
+        self._shared = Shared()
         self._proxies: list[Proxy] = []
         self._database_now = self._ahead = 0
         self._saved = False
@@ -79,8 +70,8 @@ class ValkeyService(Service):
             case _:
                 raise SetupError(f"nothing called {op!r} can happen to Valkey")
 
-    def _expire(self) -> int:
-        return cast(int, self._admin.eval(_EXPIRE, 0, self._shared.now // 1000))
+    def _expire(self) -> None:
+        self._admin.execute_command(*self._shared.expire())
 
     def _evict(self, nth: int) -> None:
         """A real eviction, of a chosen key: for a moment it is the only one that the policy may take."""
