@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from fencepost_conformance import events
 from fencepost_conformance.errors import Violation
@@ -89,11 +89,12 @@ def _broken(requirement: str, call: events.Started, what: str, allowed: str) -> 
 
 
 def check_secrets(secrets: Iterable[str], sent: bytes, logged: bytes) -> None:
-    # Most of the traffic repeats itself, and each spelling takes a pass over it.
+    # Each search is a pass over the traffic. Most of that repeats itself, and many secrets begin alike.
     distinct = b"\0".join({*sent.split(b"\0"), *logged.split(b"\0")})
+    may_begin = cache(lambda start: b"\0" in start or start in distinct)
     for secret in secrets:
         for spelling in _spellings(secret.encode(errors="surrogatepass")):
-            if (b"\0" in spelling or spelling in distinct) and (spelling in sent or spelling in logged):
+            if may_begin(spelling[:10]) and (spelling in sent or spelling in logged):
                 where = "sent to a store" if spelling in sent else "written to standard error"
                 raise Violation(
                     "GEN-10", f"the planted secret {secret!r} was {where}", ("a keyed digest of it",)

@@ -55,6 +55,7 @@ class Oracle[S: Hashable]:
         self._previous: tuple[int, str] | None = None  # the call that the last event explored, and its store
         self._failed_transactions: set[int] = set()
         self._steps: dict[tuple[S, int, Call], Sequence[Step[S]]] = {}
+        self._sound: dict[tuple[S, int], Step[S]] = {}  # steps that broke no invariant, by state and id
 
     @property
     def world(self) -> World:
@@ -118,10 +119,7 @@ class Oracle[S: Hashable]:
         return True
 
     def _keep(self, change: Callable[[World], World | None]) -> None:
-        kept: dict[World, Notes] = {}
-        for world, notes in self.worlds.items():
-            if (changed := change(world)) is not None:
-                kept[changed] = kept.get(changed, notes) & notes
+        kept = _merged((change(world), notes) for world, notes in self.worlds.items())
         if not kept:
             raise Mismatch
         self.worlds = kept
@@ -221,28 +219,29 @@ class Oracle[S: Hashable]:
                 readings.append(self.now)
         keys, unspent = list(dict.fromkeys(keys)), tuple(sorted(commits))
         seen = {(world, unspent): notes for world, notes in self.worlds.items()}
-        pending = list(seen)
+        pending, grew = list(seen), False
         while pending:
             node = world, left = pending.pop()
             for key in keys:
-                for after, paid, more in self._successors(world, key, abs(key) in left):
+                if key not in world.open or not isinstance(call := world.open[key].at, Call):
+                    continue
+                for after, paid, more in self._successors(world, key, call, abs(key) in left):
                     reached = (after, _spend(left, abs(key)) if paid else left)
                     notes = seen[node] | more
                     known = seen.get(reached)
                     if known is None or not known <= notes:
                         seen[reached] = notes if known is None else known & notes
                         pending.append(reached)
+                        grew = True
             if len(seen) > MAX_WORLDS:
                 raise Inconclusive(f"over {MAX_WORLDS} model worlds fit one history")
-        self.worlds = {}
-        for (world, _), notes in seen.items():
-            self.worlds[world] = self.worlds.get(world, notes) & notes
+        if grew:
+            self.worlds = _merged((world, notes) for (world, _), notes in seen.items())
 
-    def _successors(self, world: World, key: int, can_commit: bool) -> Iterator[tuple[World, bool, Notes]]:
-        position = world.open.get(key)
-        if position is None or not isinstance(call := position.at, Call):
-            return
-        progress = self.calls[call.id]
+    def _successors(
+        self, world: World, key: int, call: Call, can_commit: bool
+    ) -> Iterator[tuple[World, bool, Notes]]:
+        position, progress = world.open[key], self.calls[call.id]
         state = self.view(world, call.actor) if call.private else world.state
         options: list[tuple[S, int, Step[S]]] = []
         if state is not None:
@@ -275,7 +274,7 @@ class Oracle[S: Hashable]:
                 if not isinstance(step.then, Call):
                     progress.uncommitted.append((Position(step.then, 0, step.because), world.bindings))
                 continue
-            if changes:
+            if changes and (before, id(step)) not in self._sound:
                 self._check_invariants(before, step, call)
             after = world
             if private and (changes or step.pinned):
@@ -319,6 +318,16 @@ class Oracle[S: Hashable]:
         if self.calls[call.id].started.op != "commit" and not self._excuse:
             for requirement in self.model.broken(before, step.state):
                 raise Violation(requirement, f"the model's own {call.op} step breaks this invariant")
+        self._sound[before, id(step)] = step
+
+
+def _merged(found: Iterable[tuple[World | None, Notes]]) -> dict[World, Notes]:
+    """A world that is reached in several ways keeps the notes that they all have."""
+    worlds: dict[World, Notes] = {}
+    for world, notes in found:
+        if world is not None and (earlier := worlds.setdefault(world, notes)) is not notes:
+            worlds[world] = earlier & notes
+    return worlds
 
 
 @lru_cache(maxsize=4096)
