@@ -5,29 +5,21 @@ import subprocess
 import sys
 import time
 from functools import partial
-from typing import NamedTuple
 
-from fencepost_conformance import events, suites
+from fencepost_conformance import suites
 from fencepost_conformance.rig import rig
 from fencepost_conformance.search import work
 from fencepost_conformance.search.runner import Runner
 from fencepost_conformance.servers.postgres import private_server
 from fencepost_conformance.settings import Settings
 from tests.benchmarks.report import Row
-from tests.benchmarks.unharnessed import Unharnessed, unharnessed
+from tests.benchmarks.unharnessed import unharnessed
 
 SUITES = (
     *("issuance", "reconciler", "commands", "counters", "lockouts"),
     *("evidence", "captcha", "velocity", "migrations"),
 )
 PAIR = ("lockouts", "captcha")
-REPLAYED = 25  # histories of each suite
-
-
-class Kept(NamedTuple):
-    settings: dict
-    seen: list
-    seconds: float  # under the harness
 
 
 def rows(effort):
@@ -36,42 +28,31 @@ def rows(effort):
             suite = suites.load(name)
             with unharnessed(suite, server) as drivers:
                 runs = [_both(suite, server, drivers, effort) for _ in range(effort.runs)]
-            whole, alike, bare = map(statistics.median, zip(*runs, strict=True))
-            yield Row(f"Checked calls/s, {name}", whole, "no harness", bare, least=0.25)
-            yield Row("  in the very histories that were repeated", alike, "no harness", bare)
+            checked, bare, share = map(statistics.median, zip(*runs, strict=True))
+            yield Row(f"Checked calls/s, {name}", checked, "no harness", bare, least=0.25)
+            yield Row("  per cent of them that ended alike with no harness", 100 * share)
 
 
 def _both(suite, server, drivers, effort):
-    whole, histories = _checked(suite, server, effort)
-    sample = histories[:: max(1, len(histories) // effort.of(REPLAYED, least=5))]
-    alike = [one for one in sample if drivers.replay(one.settings, one.seen)]  # which also warms the drivers
-    calls = sum(isinstance(event, events.Started) for one in alike for event in one.seen)
-    began = time.monotonic()
-    for one in alike:
-        drivers.replay(one.settings, one.seen)
-    return whole, calls / sum(one.seconds for one in alike), calls / (time.monotonic() - began)
+    calls, checking, histories = _checked(suite, server, effort)
+    alike, seconds = map(sum, zip(*(drivers.replay(*history) for history in histories), strict=True))
+    return calls / checking, alike / seconds, alike / calls
 
 
 def _checked(suite, server, effort):
-    """The rate of a default check, and those of its histories that need no harness to repeat."""
-    histories, settings, ends = [], Settings(seed=0), []
-
-    def keep(history):
-        ends.append(time.monotonic())
-        if Unharnessed.can_replay(suite, history.events):
-            histories.append(Kept(history.settings, history.events, ends[-1] - ends[-2]))
-
+    """The calls of a default check, its seconds, and each history's settings and events."""
+    histories, settings = [], Settings(seed=0)
     with rig(suite, server, settings.command) as scheduler:
         for actor in scheduler.actors:
             scheduler.greet(actor.index)
         runner = Runner(suite, scheduler)
-        runner.progress = keep
-        ends.append(time.monotonic())
+        runner.progress = lambda history: histories.append((history.settings, history.events))
+        began = time.monotonic()
         for item in work.everything(runner, settings):
             item()
             if effort.size < 1 and len(histories) >= effort.of(200, least=5):
                 break
-        return runner.totals.calls / (time.monotonic() - ends[0]), histories
+        return runner.totals.calls, time.monotonic() - began, histories
 
 
 def jobs(effort):

@@ -39,8 +39,8 @@ def due_work(effort):
 
 
 def cramped(effort):
-    """With too few buffers for the large database, so that some index pages are read from outside them."""
-    return rows(effort, buffers="1GB")
+    """With PostgreSQL's default buffers, so that the large database is mostly read from its files."""
+    return rows(effort, buffers="128MB")
 
 
 def rows(effort, few=FEW, buffers="4GB"):

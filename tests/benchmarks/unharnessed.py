@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from collections import defaultdict, deque
 from contextlib import ExitStack, contextmanager
 
@@ -46,42 +47,46 @@ class Unharnessed:
             driver.stdout.readline()  # its greeting
         assert "ok" in self._call(0, "setup", {})
 
-    @staticmethod
-    def can_replay(suite, seen):
-        """Whether it has no fault, no lock wait, no delay, and nothing else that takes a harness."""
-        needs_harness = (
-            events.Faulted,
-            *((events.Happened, events.ClockMoved) if suite.name == "velocity" else ()),
-        )
-        replies = [e.reply for e in seen if isinstance(e, events.Replied) and isinstance(e.reply, dict)]
-        return not (
-            any(isinstance(event, needs_harness) for event in seen)
-            or any(statement.blocked_by for statement in events.statements(seen))
-            or any(reply.keys() & {"delayMs", "endless"} for reply in replies)
-        )
-
     def replay(self, settings, seen):
-        """Make each call whole, in the order that they answered. Says whether all ended as they did then."""
+        """Make each call whole, in the order that they answered, and time those that end as they did then.
+
+        Gives how many those are, and their seconds with the reset's.
+        """
         calls = {event.call: event for event in seen if isinstance(event, events.Started)}
+        waited = {statement.call for statement in events.statements(seen) if statement.blocked_by}
+        began = time.monotonic()
         self._reset(settings, {call.actor for call in calls.values()})
-        replies, renamed = defaultdict(list), {}
+        alike, seconds = 0, time.monotonic() - began
+        asked, replies, renamed, holders = {}, defaultdict(list), {}, set()
         for event in seen:
-            if isinstance(event, events.ClockMoved):
+            if isinstance(event, events.ClockMoved) and self._clock:
                 self._clock.move(event.now)
+            elif isinstance(event, events.Asked):
+                asked[event.call] = event.name
             elif isinstance(event, events.Replied):
-                replies[event.call].append(event.reply)
+                replies[event.call].append((asked[event.call], event.reply))
+            elif isinstance(event, events.Faulted) and event.actor in holders:
+                self._call(event.actor, "rollback", {})
+                holders.remove(event.actor)
             elif isinstance(event, events.Answered):
                 call, self._replies = calls[event.call], deque(_renamed(replies[event.call], renamed))
+                if _any_slow(self._replies) or (call.call in waited and holders - {call.actor}):
+                    continue  # it would wait here too, which would flatter the harness
+                began = time.monotonic()
                 answer = self._call(call.actor, call.op, _renamed(call.args, renamed))
-                if answer.get("error") != event.answer.get("error") or self._replies:
-                    self._reset(settings, range(ACTORS))  # which ends any caller's transaction
-                    return False
+                if _ending(answer) == _ending(event.answer) and not self._replies:
+                    alike, seconds = alike + 1, seconds + time.monotonic() - began
                 renamed.update(_renamings(event.answer, answer))
-        return True
+                if call.op in ("begin", "commit", "rollback"):
+                    (holders.add if call.op == "begin" else holders.discard)(call.actor)
+        for actor in holders:
+            self._call(actor, "rollback", {})
+        return alike, seconds
 
     def ask(self, name, args):
         """The outside world's reply, for a driver or for the suite's service."""
-        return self._replies.popleft() if self._replies else {"fail": "drop"}
+        expected = self._replies and self._replies[0][0] == name
+        return self._replies.popleft()[1] if expected else {"fail": "drop"}
 
     def drop_questions(self):
         """A service may call this, and nothing ever waits here."""
@@ -112,6 +117,14 @@ class Unharnessed:
 def unharnessed(suite, server):
     with ExitStack() as stack:
         yield Unharnessed(stack, suite, server)
+
+
+def _ending(answer):
+    return answer.get("error"), answer.get("unknown")
+
+
+def _any_slow(replies):
+    return any(isinstance(reply, dict) and reply.keys() & {"delayMs", "endless"} for _, reply in replies)
 
 
 def _renamings(then, now):
