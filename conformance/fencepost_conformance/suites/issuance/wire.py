@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fencepost_conformance.api import START, History, Violation, events
+from fencepost_conformance.suites import _neighbours
 from fencepost_model.issuance import Journal
 
 
@@ -13,7 +14,7 @@ def review(history: History[Journal]) -> None:
     _note_waits_across_a_clock_move(history, timed)
     _check_writes_are_within_the_lease(history, timed)
     _check_callers_exclude_each_other(history, started)
-    _check_neighbours_do_not_wait(history, started)
+    _neighbours.review(history, "ISS-52", _unrelated)
     if history.state.began_installed:
         _check_starting_up_waits_for_nobody(history, started)
 
@@ -77,18 +78,10 @@ def _request_id(call: events.Started) -> Any:
     return request.get("requestId") if isinstance(request, Mapping) else None
 
 
-def _check_neighbours_do_not_wait(history: History[Journal], started: dict[int, events.Started]) -> None:
+def _unrelated(one: events.Started, other: events.Started) -> bool:
     """A caller's transaction is left out, since it may hold the rows of its earlier calls."""
-    ids = {call: _request_id(event) for call, event in started.items() if not event.private}
-    open_calls: set[int] = set()
-    for statement in events.statements(history.events):
-        if (own := ids.get(statement.call)) is None:
-            continue
-        if any(ids[call] != own for call in open_calls):
-            history.exercised("ISS-52")
-        if any(ids.get(call) not in (own, None) for call in statement.behind):
-            history.broken.add("ISS-52")
-        (open_calls.discard if statement.ended else open_calls.add)(statement.call)
+    ours, theirs = (None if call.private else _request_id(call) for call in (one, other))
+    return ours is not None and theirs not in (ours, None)
 
 
 def _check_starting_up_waits_for_nobody(

@@ -1,15 +1,15 @@
 """The requirements that show in the order of statements, and not in answers."""
 
 from fencepost_conformance.api import Violation, events
+from fencepost_conformance.suites import _neighbours
 from fencepost_conformance.suites.velocity.calls import Run
 from fencepost_conformance.wire.valkey import NO_EXPIRY
 from fencepost_model.velocity.state import scope_name
 
 
 def review(history: Run) -> None:
-    started = {event.call: event for event in history.events if isinstance(event, events.Started)}
-    _check_scripts(history, {call: event.op for call, event in started.items()})
-    _check_unrelated_calls_do_not_wait(history, started)
+    _check_scripts(history)
+    _neighbours.review(history, "VEL-52", _unrelated)
 
 
 def _unrelated(one: events.Started, other: events.Started) -> bool:
@@ -18,18 +18,8 @@ def _unrelated(one: events.Started, other: events.Started) -> bool:
     return one.op == other.op == "attempt" and one.args["id"] != other.args["id"]
 
 
-def _check_unrelated_calls_do_not_wait(history: Run, started: dict[int, events.Started]) -> None:
-    in_transaction: set[int] = set()
-    for statement in events.statements(history.events):
-        call = started[statement.call]
-        if any(_unrelated(call, started[other]) for other in in_transaction):
-            history.exercised("VEL-52")
-        if any(_unrelated(call, started[holder]) for holder in statement.behind if holder in started):
-            history.broken.add("VEL-52")
-        (in_transaction.discard if statement.ended else in_transaction.add)(statement.call)
-
-
-def _check_scripts(history: Run, ops: dict[int, str]) -> None:
+def _check_scripts(history: Run) -> None:
+    ops = {event.call: event.op for event in history.events if isinstance(event, events.Started)}
     committed: set[int] = set()
     debited: set[int] = set()
     for event in history.events:
