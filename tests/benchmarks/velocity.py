@@ -65,7 +65,8 @@ def pyrate(stores):
 
     def attempt(name):
         for limiter in limiters:
-            assert limiter.try_acquire(name, blocking=False)
+            # It also refuses while autovacuum or its own clean-up has the table locked.
+            assert limiter.try_acquire(name, blocking=False) or limiter.try_acquire(name, timeout=10)
 
     with ExitStack() as stack:
         limiters = []
