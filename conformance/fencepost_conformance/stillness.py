@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import product
 from typing import Any
 
 import psycopg
@@ -11,7 +12,7 @@ from fencepost_conformance.actor import Actor
 from fencepost_conformance.events import Statement
 from fencepost_conformance.wire.channel import Channel
 
-_BLOCKERS = "SELECT pg_blocking_pids(p) || pg_safe_snapshot_blocking_pids(p) FROM unnest(%s::int[]) AS p"
+_BLOCKERS = "pg_blocking_pids(%s::int) || pg_safe_snapshot_blocking_pids(%s::int)"
 _MAX_RETRIES = 100  # statements that a crashed actor may still try
 _GLANCE, _PATIENCE = 0.0001, 0.016  # seconds of silence before the server is asked who is blocked
 _MAX_TEXTS = 1000
@@ -26,7 +27,7 @@ class Stillness:
         self._cursor = admin.cursor()
         self._timeout = timeout
         self._loop = actors[0].loop
-        self._have_waited: set[str] = set()  # the texts of statements
+        self._have_waited: set[tuple[str, str]] = set()  # a statement, and the latest of its blocker
 
     def channels(self) -> list[Channel]:
         return [channel for actor in self._actors for channel in actor.proxy.channels]
@@ -60,7 +61,7 @@ class Stillness:
             else:
                 return
             if waits is None:
-                pause = min(pause * 2, _PATIENCE) if quiet else self._first_pause(busy, active)
+                pause = min(pause * 2 or _GLANCE, _PATIENCE) if quiet else self._first_pause(busy, active)
                 yield
                 quiet = not poll(pause if busy else 0.1)
             elif poll(0):
@@ -76,8 +77,9 @@ class Stillness:
         """Asking costs as much as a statement, so it is put off unless a wait is likely."""
         if active < 2:
             return _PATIENCE
-        likely = any(channel.running and channel.running.text in self._have_waited for channel in busy)
-        return _GLANCE if likely else _PATIENCE / 16
+        holders = [channel.latest for channel in self.channels() if channel.in_transaction]
+        running = [channel.running.text for channel in busy if channel.running and not channel.blocked_by]
+        return _PATIENCE / 16 if self._have_waited.isdisjoint(product(running, holders)) else 0
 
     def _survey(self) -> tuple[Actor | None, list[Channel], int, bool]:
         """Whose driver has the next move; the busy channels; how many are active; if a driver spoke."""
@@ -116,13 +118,14 @@ class Stillness:
             TopologicalSorter(waits).prepare()
         except CycleError:  # the server is about to reorder the queue, or to pick a victim
             return None
-        # One sample is not atomic: a waiter may move on between two of its rows.
+        # One sample is not atomic: a waiter may move on between two of its columns.
         return waits if waits == self._sample(busy) else None
 
     def _sample(self, busy: list[Channel]) -> dict[Channel, tuple[Channel, ...]]:
         ours = self.channels()  # autovacuum also takes locks, and lets go by itself
-        rows = self._cursor.execute(_BLOCKERS, ([channel.pid for channel in busy],), prepare=True)
-        return {c: tuple(o for o in ours if o.pid in pids) for c, (pids,) in zip(busy, rows, strict=True)}
+        query = "SELECT " + ", ".join([_BLOCKERS] * len(busy))  # an array would take longer to send
+        (row,) = self._cursor.execute(query, [pid for c in busy for pid in (c.pid, c.pid)], prepare=True)
+        return {c: tuple(o for o in ours if o.pid in pids) for c, pids in zip(busy, row, strict=True)}
 
     def _note(self, waits: dict[Channel, tuple[Channel, ...]]) -> None:
         for channel, blockers in waits.items():
@@ -130,7 +133,7 @@ class Stillness:
                 self.waits.append(wait := channel.statement())
                 if len(self._have_waited) > _MAX_TEXTS:  # a driver may write its values into its SQL
                     self._have_waited.clear()
-                self._have_waited.add(wait.text)
+                self._have_waited.update((wait.text, blocker.latest) for blocker in blockers)
                 wait.blocked_by = tuple(blocker.proxy.actor for blocker in blockers)
                 wait.behind = tuple(blocker.call for blocker in blockers)
             channel.blocked_by = blockers

@@ -136,6 +136,7 @@ class Channel(ABC):
         self.call = 0
         self.held: Unit | None = None
         self.running: Unit | None = None
+        self.latest = ""  # the text of the last unit to finish
         self.blocked_by: tuple[Channel, ...] = ()
         self.late = False  # its client is gone, and its commit is still on the way
         self.closing = False
@@ -186,7 +187,7 @@ class Channel(ABC):
             outcome = self.statement(result)
             outcome.committed, outcome.ended, outcome.waited = committed, ended, bool(self.blocked_by)
             self.proxy.finished.append(outcome)
-        self.running = None
+        self.latest, self.running = self.running.text, None
         self.blocked_by = ()
         if self._lose_reply:
             self.close()
