@@ -95,13 +95,15 @@ def two_rows(history: Run, first: Callable[[Run], object]) -> None:
 
 
 _GIVES_UP = {"prepare": "invalid", "policy": "denies", "gateway": ["revoked"]}  # a short turn, in any phase
+# Of two rows due at one instant the server may take either, and then a schedule would not repeat.
+_OLD_DAMAGE = partial(due, extra=1, nextAttemptAtMs=0)
 
 RACES: list[Callable[[Run], Pair]] = [
     partial(two_workers, opening=partial(due, phase="submitted"), first={}, second={}),
     partial(two_workers, opening=expired, first={"gateway": ["receipt_pending"]}, second=_GIVES_UP),
     partial(two_workers, opening=due, first={}, second=_GIVES_UP),
     # Two whole turns on two rows have too many orders to enumerate, so only tours and chance try them.
-    partial(two_workers, opening=partial(two_rows, first=damaged), first=_GIVES_UP, second=_GIVES_UP),
+    partial(two_workers, opening=partial(two_rows, first=_OLD_DAMAGE), first=_GIVES_UP, second=_GIVES_UP),
     partial(two_workers, opening=damaged, first={}, second={}),
 ]
 
