@@ -280,8 +280,12 @@ TOURS: list[Callable[[Run], object]] = [
     *(partial(a_flags_commit_goes_wrong, fault=fault) for fault in _COMMIT_FAULTS),
     partial(a_flags_commit_goes_wrong, fault="lost_request", overtaken=True),
     *(partial(in_lockstep, race=race) for race in RACES),
-    partial(
-        in_lockstep, race=partial(two_workers, opening=partial(two_rows, first=due), first={}, second={})
+    *(  # two rows due at one instant
+        partial(
+            in_lockstep,
+            race=partial(two_workers, opening=partial(two_rows, first=row), first=plan, second=plan),
+        )
+        for row, plan in ((due, {}), (damaged, _GIVES_UP))
     ),
     *(partial(a_claim_is_overtaken, lead=lead) for lead in range(1, 7)),
     a_fast_clock_takes_nothing_over,
