@@ -12,7 +12,7 @@ from fencepost_conformance.actor import Actor
 from fencepost_conformance.events import Statement
 from fencepost_conformance.wire.channel import Channel
 
-_BLOCKERS = "pg_blocking_pids(%s::int) || pg_safe_snapshot_blocking_pids(%s::int)"
+_BLOCKERS = b"SELECT pg_blocking_pids($1::int) || pg_safe_snapshot_blocking_pids($1::int)"
 _MAX_RETRIES = 100  # statements that a crashed actor may still try
 _GLANCE, _PATIENCE = 0.0001, 0.016  # seconds of silence before the server is asked who is blocked
 _MAX_TEXTS = 1000
@@ -24,7 +24,7 @@ class Stillness:
     ) -> None:
         self.waits: list[Statement] = []  # those that have begun, and are yet to be reported
         self._actors = actors
-        self._cursor = admin.cursor()
+        self._admin = admin
         self._timeout = timeout
         self._loop = actors[0].loop
         self._have_waited: set[tuple[str, str]] = set()  # a statement, and the latest of its blocker
@@ -33,7 +33,7 @@ class Stillness:
         return [channel for actor in self._actors for channel in actor.proxy.channels]
 
     def cancel(self, channel: Channel) -> None:
-        self._cursor.execute("SELECT pg_cancel_backend(%s)", (channel.pid,))
+        self._admin.execute("SELECT pg_cancel_backend(%s)", (channel.pid,))
         # The signal takes a moment, during which the backend still looks blocked.
         deadline = time.monotonic() + self._timeout
         unit = channel.running
@@ -109,7 +109,7 @@ class Stillness:
         waits = self._sample(busy)
         for channel in busy:
             if channel.closing and waits[channel]:  # a blocked backend outlives its client
-                self._cursor.execute("SELECT pg_terminate_backend(%s)", (channel.pid,))
+                self._admin.execute("SELECT pg_terminate_backend(%s)", (channel.pid,))
         if any(channel.closing or not waits[channel] for channel in busy):
             return None
         if len(busy) == 1:
@@ -118,14 +118,22 @@ class Stillness:
             TopologicalSorter(waits).prepare()
         except CycleError:  # the server is about to reorder the queue, or to pick a victim
             return None
-        # One sample is not atomic: a waiter may move on between two of its columns.
+        # One sample is not atomic: a waiter may move on while another is looked at.
         return waits if waits == self._sample(busy) else None
 
     def _sample(self, busy: list[Channel]) -> dict[Channel, tuple[Channel, ...]]:
         ours = self.channels()  # autovacuum also takes locks, and lets go by itself
-        query = "SELECT " + ", ".join([_BLOCKERS] * len(busy))  # an array would take longer to send
-        (row,) = self._cursor.execute(query, [pid for c in busy for pid in (c.pid, c.pid)], prepare=True)
-        return {c: tuple(o for o in ours if o.pid in pids) for c, pids in zip(busy, row, strict=True)}
+        blockers = [self._blocking_pids(channel.pid) for channel in busy]
+        return {c: tuple(o for o in ours if o.pid in pids) for c, pids in zip(busy, blockers, strict=True)}
+
+    def _blocking_pids(self, pid: int) -> list[int]:
+        """Straight through libpq, since a cursor would take longer than the server does."""
+        libpq, params = self._admin.pgconn, [b"%d" % pid]
+        if not (reply := libpq.exec_prepared(b"blockers", params)).ntuples:
+            libpq.prepare(b"blockers", _BLOCKERS)  # on first use, and after psycopg has deallocated it
+            if not (reply := libpq.exec_prepared(b"blockers", params)).ntuples:
+                raise psycopg.OperationalError(reply.get_error_message())
+        return [int(number) for number in (reply.get_value(0, 0) or b"")[1:-1].split(b",") if number]
 
     def _note(self, waits: dict[Channel, tuple[Channel, ...]]) -> None:
         for channel, blockers in waits.items():

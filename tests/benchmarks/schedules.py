@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +26,8 @@ STEPS = [
     "UPDATE tally SET count = count + 1 WHERE key = 'a'",
     "COMMIT",
 ]
-PIPELINED = DriverCommand(shlex.join([sys.executable, str(Path(__file__).with_name("pipelined_driver.py"))]))
+LIBPQ = shlex.join([sys.executable, str(Path(__file__).with_name("libpq_driver.py"))])
+DRIVERS = (DriverCommand(f"{LIBPQ} pipeline"), DriverCommand(LIBPQ), driver("lean"))
 
 
 class TwoAdds(TallySuite):
@@ -71,16 +73,16 @@ def rows(effort):
             database.execute(
                 "CREATE TABLE tally (key text PRIMARY KEY, count int); INSERT INTO tally VALUES ('a', 0)"
             )
-        with rig(TwoAdds(), server, PIPELINED) as one, rig(TwoAdds(), server, driver("lean")) as other:
-            runners = Runner(TwoAdds(), one), Runner(TwoAdds(), other)
-            orders, same = (ours(runner, 1)[1] for runner in runners)
-            assert len(orders) == 24 and orders == same
-            mine, stepwise, testers, frontruns = effort.medians(
-                lambda: ours(runners[0], rounds)[0],
-                lambda: ours(runners[1], rounds)[0],
+        with ExitStack() as stack:
+            runners = [Runner(TwoAdds(), stack.enter_context(rig(TwoAdds(), server, d))) for d in DRIVERS]
+            orders, *others = (ours(runner, 1)[1] for runner in runners)
+            assert len(orders) == 24 and all(same == orders for same in others)
+            pipelined, stepwise, plain, testers, frontruns = effort.medians(
+                *(lambda runner=runner: ours(runner, rounds)[0] for runner in runners),
                 partial(isolationtester, dsn, orders, rounds),
                 partial(frontrun, dsn, effort.of(60, least=4)),
             )
-    yield Row("Schedules/s, a pipelining driver", mine, "isolationtester", testers, least=5)
-    yield Row("Schedules/s, a trip per statement", stepwise, "isolationtester", testers, least=3)
-    yield Row("Schedules/s, a trip per statement", stepwise, "frontrun", frontruns)
+    yield Row("Schedules/s, libpq in a pipeline", pipelined, "isolationtester", testers, least=5)
+    yield Row("Schedules/s, libpq with a trip per statement", stepwise, "isolationtester", testers, least=3)
+    yield Row("Schedules/s, psycopg with a trip per statement", plain, "isolationtester", testers, least=3)
+    yield Row("Schedules/s, psycopg with a trip per statement", plain, "frontrun", frontruns)

@@ -178,6 +178,14 @@ def test_a_timeout_is_57014(session, blocked):
     assert session.answer(1).detail == "57014"
 
 
+def test_a_wait_is_seen_after_the_harness_loses_its_prepared_statements(session):
+    session.scheduler.admin.execute("DEALLOCATE ALL")
+    session.call(0, "BEGIN", LOCK)
+    session.start(1, ADD)
+    session.run(1)
+    assert session.blocked(1)
+
+
 def test_a_crash_ends_a_blocked_backend(session):
     session.call(0, "BEGIN", LOCK)
     session.start(1, "BEGIN", ADD)

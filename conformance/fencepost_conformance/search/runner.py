@@ -94,6 +94,7 @@ class Runner:
         history = History(
             self.suite, self.scheduler, self.suite.settings(Pick()) if settings is None else settings
         )
+        self.scheduler.core.enter()
         try:
             with suppress(Unsupported):
                 yield history
@@ -112,6 +113,8 @@ class Runner:
                 self.totals.undecided.append(str(stop))
         else:
             self.totals.add(history)
+        finally:
+            self.scheduler.core.leave()
         self.progress(history)
 
     def script(self, script: Callable[[History[Any]], object]) -> History[Any]:
