@@ -97,4 +97,4 @@ def plain_digest(value: Any) -> str:
 def keccak_hash(text: str) -> str:
     """`0x` and the Keccak-256 (not SHA3-256) of the UTF-8 text. A lone surrogate counts as U+FFFD."""
     well_formed = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-    return "0x" + keccak.new(digest_bits=256, data=well_formed.encode()).hexdigest()
+    return "0x" + keccak.new(digest_bits=256, data=well_formed.encode()).digest().hex()

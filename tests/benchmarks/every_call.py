@@ -17,9 +17,6 @@ from tests.whole_app import TENANT
 BATCH = 5  # rows that a pruning call takes on
 NOW, MONTH, YEARS = timedelta(0), timedelta(days=30), timedelta(days=1000)
 
-_ENDED_WINDOWS = f"""
-    INSERT INTO fencepost.counter_windows (root, tenant, operation, dimension)
-    SELECT uuid_send(gen_random_uuid()), %s, %s, 'subject' FROM generate_series(1, {BATCH})"""
 _LAPSE = "UPDATE fencepost.evidence SET expires_at = now() - interval '1 second' WHERE id = %s"
 
 
@@ -88,7 +85,6 @@ def counting(app, timed, n):
     )
     assert timed(app.commands.probe, guess, allow) == Passed()
 
-    database.write(Statement(_ENDED_WINDOWS, [TENANT, PASSWORD_CHANGE]))
     assert timed(counters.prune_windows, database, TENANT, PASSWORD_CHANGE, BATCH) == BATCH
     # Retiring reads all that one tenant's operation holds, so this is another tenant's.
     timed(counters.record_keys, database, ROTATED, user, PASSWORD_CHANGE)

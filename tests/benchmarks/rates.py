@@ -5,11 +5,13 @@ argument is a new name, or whatever the loop's `prepare` makes of one before the
 """
 
 import multiprocessing
+import statistics
 import time
 import uuid
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import batched
 from typing import NamedTuple
 
 from psycopg_pool import ConnectionPool
@@ -23,6 +25,7 @@ from tests.benchmarks import commands, issuance, velocity
 from tests.benchmarks.report import Row
 
 WARM_UP = 20  # operations; enough for every statement to be prepared
+TURN = 25  # operations
 DURABLE = {"fsync": "on", "full_page_writes": "on"}
 HISTORY = [
     *migrations.features("counters", "velocity"),
@@ -53,13 +56,15 @@ CONTESTS = [
 
 
 def alone(effort):
-    with private_server() as server, _clients(1, effort.of(600)) as rate:
+    with private_server() as server, _processes(2) as together:
         for contest in CONTESTS:
             with installed(server) as stores:
-                loops = (contest.ours, contest.theirs)
-                ours, theirs = effort.medians(
-                    *(partial(rate, loop, contest.prepare, stores) for loop in loops)
-                )
+                sides = [
+                    partial(_in_turns, side, loop, contest.prepare, stores, effort.of(600))
+                    for side, loop in enumerate((contest.ours, contest.theirs))
+                ]
+                runs = [together(sides) for _ in range(effort.runs)]
+            ours, theirs = map(statistics.median, zip(*runs, strict=True))
             yield Row(contest.measure, ours, contest.peer, theirs, least=contest.least)
 
 
@@ -67,11 +72,14 @@ def under_load(effort):
     for clients, fsync in ((8, "off"), (1, "on"), (8, "on")):
         with (
             private_server(**DURABLE if fsync == "on" else {}) as server,
-            _clients(clients, effort.of(300 if clients == 1 else 120)) as rate,
+            _processes(clients) as together,
         ):
+            each = effort.of(300 if clients == 1 else 120)
             for contest in CONTESTS:
                 with installed(server) as stores:
-                    [ours] = effort.medians(partial(rate, contest.ours, contest.prepare, stores))
+                    client = partial(_at_once, contest.ours, contest.prepare, stores, each)
+                    runs = [together([client] * clients) for _ in range(effort.runs)]
+                ours = statistics.median(each * clients / _span(times) for times in runs)
                 yield Row(f"{contest.measure}: clients {clients}, fsync {fsync}", ours)
 
 
@@ -86,27 +94,52 @@ def installed(server):
 
 
 @contextmanager
-def _clients(clients, each):
-    """Gives a function that measures a loop's rate over this many processes, which start together."""
+def _processes(count):
+    """Gives a function that runs each job in a process of its own. A job gets the barrier that all share."""
 
-    def rate(loop, prepare, stores):
-        start = manager.Barrier(clients)
-        calls = [processes.submit(_client, loop, prepare, stores, each, start) for _ in range(clients)]
-        began, ended = zip(*(call.result() for call in calls), strict=True)
-        return each * clients / (max(ended) - min(began))
+    def together(jobs):
+        barrier = manager.Barrier(count, timeout=120)
+        return [call.result() for call in [processes.submit(job, barrier) for job in jobs]]
 
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, ProcessPoolExecutor(clients, context) as processes:
-        yield rate
+    with context.Manager() as manager, ProcessPoolExecutor(count, context) as processes:
+        yield together
 
 
-def _client(loop, prepare, stores, count, start):
+def _in_turns(side, loop, prepare, stores, count, barrier):
+    """This side's rate. The turns are short, so that a change in the machine's speed falls on both alike."""
+    seconds = 0
+    with _warmed(loop, prepare, stores, count) as (operation, work):
+        for turn in batched(work, TURN, strict=False):
+            for whose in (0, 1):
+                barrier.wait()
+                if whose == side:
+                    seconds += _span([_timed(operation, turn)])
+        barrier.wait()
+    return count / seconds
+
+
+def _at_once(loop, prepare, stores, count, barrier):
+    with _warmed(loop, prepare, stores, count) as (operation, work):
+        barrier.wait()
+        return _timed(operation, work)
+
+
+@contextmanager
+def _warmed(loop, prepare, stores, count):
     work = [prepare(str(uuid.uuid4())) for _ in range(WARM_UP + count)]
     with loop(stores) as operation:
-        for item in work[:WARM_UP]:
-            operation(item)
-        start.wait(120)
-        began = time.monotonic()
-        for item in work[WARM_UP:]:
-            operation(item)
-        return began, time.monotonic()
+        _timed(operation, work[:WARM_UP])
+        yield operation, work[WARM_UP:]
+
+
+def _timed(operation, work):
+    began = time.monotonic()
+    for item in work:
+        operation(item)
+    return began, time.monotonic()
+
+
+def _span(times):
+    began, ended = zip(*times, strict=True)
+    return max(ended) - min(began)

@@ -10,7 +10,7 @@ from pathlib import Path
 from fencepost_conformance.servers.postgres import connect, private_server, scratch_database
 from fencepost_conformance.servers.valkey import private_valkey
 from fencepost_spec.issuance import TABLE
-from tests.benchmarks.every_call import TOURS
+from tests.benchmarks.every_call import BATCH, TOURS
 from tests.benchmarks.report import Row
 from tests.whole_app import whole_app
 
@@ -45,6 +45,7 @@ def cramped(effort):
 
 def rows(effort, few=FEW, buffers="4GB"):
     few, many = effort.of(few, least=1000), effort.of(MANY, least=10_000)
+    rounds = WARM_UP + effort.of(20 * effort.runs, least=5)
     with private_server(autovacuum="off", shared_buffers=buffers, **SETTINGS) as server, ExitStack() as stack:
         dsns = [stack.enter_context(scratch_database(server)) for _ in range(2)]
         apps = [
@@ -52,10 +53,10 @@ def rows(effort, few=FEW, buffers="4GB"):
         ]
         for app, dsn, count in zip(apps, dsns, (few, many), strict=True):
             app.install()
-            _seed(dsn, count)
+            _seed(dsn, count, ended=rounds * BATCH)
         watches = [Stopwatch(), Stopwatch()]
         for tour in TOURS:
-            for n in range(WARM_UP + effort.of(20 * effort.runs, least=5)):
+            for n in range(rounds):
                 for side in (n % 2, 1 - n % 2):
                     tour(apps[side], watches[side] if n >= WARM_UP else Stopwatch(), n)
 
@@ -64,9 +65,9 @@ def rows(effort, few=FEW, buffers="4GB"):
         yield Row(f"{name}, us at {many:,}", large, f"{few:,} rows", small, most=1.5)
 
 
-def _seed(dsn, count):
+def _seed(dsn, count, ended):
     """On two connections, which share the tables between them."""
-    script = Path(__file__).with_name("seed.sql").read_text().format(rows=count, journal=TABLE)
+    script = Path(__file__).with_name("seed.sql").read_text().format(rows=count, ended=ended, journal=TABLE)
     preamble, *inserts = script.split("INSERT INTO ")
 
     def fill(insert):
