@@ -76,7 +76,6 @@ class Driver:
         except OSError as error:
             raise SetupError(f"cannot start the driver {command.argv[0]!r}: {error.strerror}") from None
         assert self._process.stdin and self._process.stdout and self._process.stderr
-        self.pid = self._process.pid
         self.greeting: Greeting | None = None
         self._heard = heard
         self.log = bytearray()

@@ -208,7 +208,8 @@ class History[S: Hashable]:
             case trace.Happen():
                 args = concrete(move.args, bindings)
                 self._requests[move.id] = Request(move.op, args)
-                self._see(scheduler.happen(events.Happened(move.id, move.op, args)))
+                scheduler.service.happen(move.op, args)
+                self._see([events.Happened(move.id, move.op, args), *scheduler.outcome()])
 
     def _applies(self, move: trace.Move) -> bool:
         if isinstance(move, trace.Advance):

@@ -8,7 +8,6 @@ import psycopg
 
 from fencepost_conformance.actor import Actor, Question
 from fencepost_conformance.clock import START, Clock
-from fencepost_conformance.core import Core
 from fencepost_conformance.errors import Void
 from fencepost_conformance.events import (
     Answered,
@@ -17,7 +16,6 @@ from fencepost_conformance.events import (
     Event,
     Faulted,
     FaultName,
-    Happened,
     Ran,
     Replied,
     Started,
@@ -53,11 +51,6 @@ class Scheduler:
         self._suite = suite
         self.admin = admin
         self._still = Stillness(actors, admin, timeout)
-        self.core = Core(
-            admin.info.dbname,
-            lambda: [actor.driver.pid for actor in self.launched],
-            lambda: [admin.pgconn.backend_pid, *[channel.pid for channel in self._still.channels()]],
-        )
         self._timeout = timeout
         self._loop = actors[0].loop
         self._histories = 0
@@ -102,7 +95,6 @@ class Scheduler:
         self.direct(stale, "configure", settings)
         self._settings, self._used = settings, set()
         self.direct(self.actors[:1], "reset", settings)
-        self.core.gather()
         if self._histories % _VACUUM_EVERY == 0:
             self.admin.execute("VACUUM")
         self._still.waits.clear()
@@ -114,7 +106,6 @@ class Scheduler:
     def start(self, started: Started) -> Iterator[Event]:
         actor = self.actors[started.actor]
         if not actor.launched:
-            self.core.leave()
             self.greet(actor.index)
             self.direct([actor], "configure", self._settings or {})
         self._used.add(actor)
@@ -161,7 +152,6 @@ class Scheduler:
 
     def free(self) -> list[Event]:
         """Let the server interleave the open calls, inside statements too, until each ends or asks."""
-        self.core.scatter()
         running = [actor for actor in self.actors if actor.call is not None]
         for actor in running:
             actor.proxy.gate = "open"
@@ -176,11 +166,6 @@ class Scheduler:
         self.clock.move(to)
         self.service.move_clock(to)
         return [ClockMoved(to)]
-
-    def happen(self, happened: Happened) -> list[Event]:
-        self.core.leave()  # it may start a server
-        self.service.happen(happened.op, happened.args)
-        return [happened, *self.outcome()]
 
     def can_inject(self, actor: Actor, fault: FaultName) -> bool:
         unit = actor.held.held if actor.held else None

@@ -94,7 +94,6 @@ class Runner:
         history = History(
             self.suite, self.scheduler, self.suite.settings(Pick()) if settings is None else settings
         )
-        self.scheduler.core.enter()
         try:
             with suppress(Unsupported):
                 yield history
@@ -113,8 +112,6 @@ class Runner:
                 self.totals.undecided.append(str(stop))
         else:
             self.totals.add(history)
-        finally:
-            self.scheduler.core.leave()
         self.progress(history)
 
     def script(self, script: Callable[[History[Any]], object]) -> History[Any]:
