@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 import rfc8785
-from Crypto.Hash import keccak
+lazy from Crypto.Hash import keccak  # slow to load, and only issuance needs it
 
 MAX_SAFE_INTEGER = 2**53 - 1
 MAX_DEPTH = 32
