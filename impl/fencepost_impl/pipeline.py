@@ -18,7 +18,8 @@ from psycopg._queries import PostgresQuery
 from psycopg.abc import Buffer, PQGen, Transformer
 from psycopg.adapt import AdaptersMap, Dumper, PyFormat
 from psycopg.adapt import Transformer as new_adapter
-from psycopg.pq.abc import PGresult
+from psycopg.pq.abc import PGconn, PGresult
+from psycopg.waiting import Wait
 
 Connection = psycopg.Connection[Any]
 Params = Sequence[Any] | Mapping[str, Any]
@@ -26,10 +27,7 @@ Row = tuple[Any, ...]
 Chore = Callable[[], object]  # computing that needs no reply, done while the server works
 
 SUCCEEDED = (pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK)
-
-
-def nothing() -> None:
-    pass
+_UNFINISHED = "the server did not finish the batch"
 
 
 class Statement(NamedTuple):
@@ -37,6 +35,7 @@ class Statement(NamedTuple):
 
     sql: str
     params: Params | None = None
+    meanwhile: Chore | None = None
 
     def __repr__(self) -> str:
         return f"Statement({self.sql!r})"
@@ -117,7 +116,7 @@ def _positional(sql: str, count: int) -> tuple[bytes, list[PyFormat]]:
 def encode(statements: Sequence[Statement], adapter: Transformer) -> list[PostgresQuery]:
     """Convert a whole batch before any of it is sent, so that a bad parameter changes nothing."""
     queries, ours = [], adapter is own_adapter()
-    for sql, params in statements:
+    for sql, params, _ in statements:
         if params is None:
             queries.append(_constant(sql))
             continue
@@ -144,15 +143,15 @@ def decode(reply: PGresult, adapter: Transformer) -> Result:
 
 
 def exchange(
-    connection: Connection, queries: Sequence[PostgresQuery], binary: bool, meanwhile: Chore = nothing
+    connection: Connection, batch: Sequence[Statement], queries: Sequence[PostgresQuery], binary: bool
 ) -> list[PGresult]:
-    """One reply for each query. After a query fails, the server skips the rest.
+    """One reply for each of the batch's encoded queries. After a query fails, the server skips the rest.
 
     If this raises, nobody knows how far the server got, and a connection left mid-exchange is closed.
     """
     with connection.lock:
         try:
-            return connection.wait(_exchange(connection, queries, binary, meanwhile))
+            return connection.wait(_exchange(connection, batch, queries, binary))
         except BaseException:
             if not connection.closed and connection.pgconn.pipeline_status != pq.PipelineStatus.OFF:
                 connection.pgconn.finish()
@@ -160,7 +159,7 @@ def exchange(
 
 
 def _exchange(
-    connection: Connection, queries: Sequence[PostgresQuery], binary: bool, meanwhile: Chore
+    connection: Connection, batch: Sequence[Statement], queries: Sequence[PostgresQuery], binary: bool
 ) -> PQGen[list[PGresult]]:
     pgconn, prepared = connection.pgconn, connection._prepared
     yield from prepared.maintain_gen(connection)
@@ -169,21 +168,24 @@ def _exchange(
     sent = [_send(connection, query, binary) for query in queries]
     pgconn.pipeline_sync()
     yield from generators.send(pgconn)
-    meanwhile()
+    for statement in batch:
+        if statement.meanwhile:
+            statement.meanwhile()
 
     replies = []
     for unprepared in sent:
-        reply = _first((yield from generators.fetch_many(pgconn)))
+        reply = yield from _fetch(pgconn)
         if unprepared:
             key, prepare, name = unprepared
             if key is not None:
                 prepared.validate(key, prepare, name, [reply])
             if prepare is Prepare.SHOULD:  # that reply was to the Parse
-                executed = _first((yield from generators.fetch_many(pgconn)))
+                executed = yield from _fetch(pgconn)
                 reply = executed if reply.status in SUCCEEDED else reply
         replies.append(reply)
-    if _first((yield from generators.fetch_many(pgconn))).status != pq.ExecStatus.PIPELINE_SYNC:
-        raise psycopg.OperationalError("the server did not finish the batch")
+    end = yield from generators.fetch(pgconn)  # this also hands notifications to the application
+    if end is None or end.status != pq.ExecStatus.PIPELINE_SYNC:
+        raise psycopg.OperationalError(_UNFINISHED)
     pgconn.exit_pipeline_mode()
     return replies
 
@@ -211,7 +213,13 @@ def _send(
     return prepared.maybe_add_to_cache(query, prepare, name), prepare, name
 
 
-def _first(results: list[PGresult]) -> PGresult:
-    if not results:
-        raise psycopg.OperationalError("the server did not finish the batch")
-    return results[0]
+def _fetch(pgconn: PGconn) -> PQGen[PGresult]:
+    """One query's reply. psycopg's `fetch_many` does more than a pipeline needs, and is slower."""
+    while pgconn.is_busy():
+        if (yield Wait.R):
+            pgconn.consume_input()
+    reply = pgconn.get_result()
+    # libpq ends each reply with a None. Anything else is a COPY, or the error of a broken connection.
+    if reply is None or pgconn.is_busy() or pgconn.get_result() is not None:
+        raise psycopg.OperationalError(_UNFINISHED)
+    return reply

@@ -23,7 +23,7 @@ from psycopg_pool import ConnectionPool
 
 from fencepost_impl import pipeline
 from fencepost_impl.errors import OutcomeUnknown, ReadOnlyDatabase, StoreError, TransactionMisuse, Unavailable
-from fencepost_impl.pipeline import Chore, Connection, Result, Statement, nothing, own_adapter
+from fencepost_impl.pipeline import Connection, Result, Statement, own_adapter
 
 __all__ = [
     "CallerTransaction",
@@ -132,8 +132,8 @@ class OwnTransaction:
     def __exit__(self, *raised: object) -> None:
         self.rollback()
 
-    def run(self, *statements: Statement, meanwhile: Chore = nothing) -> list[Result]:
-        return self._batch(statements, own_adapter(), meanwhile=meanwhile)
+    def run(self, *statements: Statement) -> list[Result]:
+        return self._batch(statements, own_adapter())
 
     def commit(self, *statements: Statement) -> list[Result]:
         try:
@@ -156,20 +156,15 @@ class OwnTransaction:
         try:
             if pgconn.transaction_status != _IDLE:
                 with suppress(psycopg.Error):
-                    pipeline.exchange(
-                        self.connection, pipeline.encode([_ROLLBACK], own_adapter()), binary=False
-                    )
+                    queries = pipeline.encode([_ROLLBACK], own_adapter())
+                    pipeline.exchange(self.connection, [_ROLLBACK], queries, binary=False)
         finally:
             if pgconn.transaction_status != _IDLE:
                 pgconn.finish()
             self._pool.putconn(self.connection)
 
     def _batch(
-        self,
-        statements: Sequence[Statement],
-        adapter: Transformer,
-        commit: bool = False,
-        meanwhile: Chore = nothing,
+        self, statements: Sequence[Statement], adapter: Transformer, commit: bool = False
     ) -> list[Result]:
         if self._ended:
             raise TransactionMisuse("this transaction has ended")
@@ -186,7 +181,7 @@ class OwnTransaction:
         self._failure = _INTERRUPTED  # until this one is known to have run
         try:
             try:
-                replies = pipeline.exchange(self.connection, queries, adapter is own_adapter(), meanwhile)
+                replies = pipeline.exchange(self.connection, batch, queries, adapter is own_adapter())
             except psycopg.Error:
                 if commit:
                     raise OutcomeUnknown("the connection was lost before COMMIT was acknowledged") from None
@@ -228,7 +223,7 @@ class CallerTransaction:
         batch = [*self._guard, *statements]
         queries = pipeline.encode(batch, adapter)
         try:
-            replies = pipeline.exchange(self._connection, queries, binary=True)
+            replies = pipeline.exchange(self._connection, batch, queries, binary=True)
         except psycopg.Error:
             raise Unavailable("the database connection was lost") from None
         if self._guard and _field(replies[0], pq.DiagnosticField.SQLSTATE) == "22012":

@@ -152,6 +152,25 @@ def test_a_failed_statement_stops_the_commit_and_quotes_no_value(database, other
     assert names(other) == []
 
 
+@pytest.mark.parametrize(
+    "sql", ["COPY t FROM STDIN", "COPY t TO STDOUT", "SELECT pg_terminate_backend(pg_backend_pid())"]
+)
+def test_a_batch_that_cannot_finish_is_unavailable_and_the_next_one_runs(database, other, sql):
+    with pytest.raises(Unavailable), database.transaction() as tx:
+        tx.run(insert("a"), Statement(sql), CLOCK)
+    database.write(insert("b"))
+    assert names(other) == ["b"]
+
+
+def test_notifications_reach_the_application(database, pool):
+    heard = []
+    with pool.connection() as connection:
+        connection.add_notify_handler(lambda notice: heard.append(notice.payload))
+        connection.execute("LISTEN news")
+    database.write(Statement("NOTIFY news, 'hello'"))
+    assert heard == ["hello"]
+
+
 def test_a_deferred_constraint_is_a_definite_failure(database, other):
     other.execute("CREATE TABLE d (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
     with pytest.raises(Unavailable) as caught:

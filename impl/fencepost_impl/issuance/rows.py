@@ -53,15 +53,18 @@ def lock_then_time(request_id: str) -> Statement:
 
 def insert(record: Record) -> Statement:
     columns = _columns(record)
-    params = [stored_form(record), *columns[:4], *map(interval, columns[4:])]
-    return Statement(f"{INSERT} ON CONFLICT (request_id) DO NOTHING", params)
+    text, remember = stored_form(record)
+    params = [text, *columns[:4], *map(interval, columns[4:])]
+    return Statement(f"{INSERT} ON CONFLICT (request_id) DO NOTHING", params, remember)
 
 
 def update(old: Record, new: Record, lease_until_ms: int | None) -> Statement:
     """Changes no row unless `old` is still current and database time is before `lease_until_ms`."""
-    values = [stored_form(new), new.revision, new.phase, new.lease_token]
+    text, remember = stored_form(new)
+    values = [text, new.revision, new.phase, new.lease_token]
     times = map(interval, (new.lease_until_ms, new.next_attempt_at_ms, new.updated_at_ms))
-    return Statement(_UPDATE, [*values, *times, old.request_id, old.revision, interval(lease_until_ms)])
+    guard = [old.request_id, old.revision, interval(lease_until_ms)]
+    return Statement(_UPDATE, [*values, *times, *guard], remember)
 
 
 def checked_if_any(row: Row | None) -> Record | None:

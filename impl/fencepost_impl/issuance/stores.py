@@ -36,9 +36,10 @@ class _Store:
             now = rows.now_ms(clock.value)
             if record is None:
                 fresh = transitions.reserved(input, input_digest, now)
-                # There was no row to lock, so another caller may insert first.
-                inserted, found = tx.commit(rows.insert(fresh), rows.lock(request_id))
-                record = fresh if inserted.rowcount else rows.checked_if_any(found.row)
+                if tx.commit(rows.insert(fresh))[0].rowcount:
+                    return fresh
+        # There was no row to lock if this is None, and another caller inserted first.
+        record = record or self._get(request_id, lock=True)
         if record is None:
             raise Unavailable("the record was deleted while it was being reserved")
         if record.input_digest != input_digest:

@@ -17,6 +17,7 @@ from fencepost_impl.issuance.values import (
     Record,
     Submission,
 )
+from fencepost_impl.pipeline import Chore
 from fencepost_spec import issuance as spec
 from fencepost_spec.canonical import MAX_DEPTH, OBJECT, keccak_hash, plain_digest, plain_json
 from fencepost_spec.issuance import Code
@@ -201,12 +202,16 @@ def _entry(text: bytes) -> tuple[int, bytes]:
     return int.from_bytes(hashed[:4]) % _REMEMBERED, hashed
 
 
-def stored_form(record: Record) -> str:
-    """The JSON of a record that a transition has made, from a valid input or record."""
+def stored_form(record: Record) -> tuple[str, Chore]:
+    """The JSON of a record made from a valid input or record, and a chore that speeds up later calls."""
     text = encoded(record.to_json())
-    slot, hashed = _entry(text)
-    _known_valid[slot] = hashed
-    return text.decode()
+
+    def remember() -> None:
+        slot, hashed = _entry(text)
+        _known_valid[slot] = hashed
+        _keccak(record.request_id)
+
+    return text.decode(), remember
 
 
 def parse_record(value: Any) -> Record:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fencepost_impl.clock import from_micros
 from fencepost_impl.errors import OutcomeUnknown, Refused, StoreError, Unavailable
-from fencepost_impl.pipeline import Chore, Row, nothing
+from fencepost_impl.pipeline import Chore, Row
 from fencepost_impl.transaction import Database
 from fencepost_impl.velocity.cache import Cache
 from fencepost_impl.velocity.config import Policy, VelocityConfig
@@ -116,7 +116,7 @@ class Attempt:
         find = journal.find(self._digest)
         # Nearly every id is new. An insert that meets a record, old or a rival's, comes round to read it.
         for reads in ((), (find,), (find,)):
-            chore = nothing if reads else self._derive
+            chore = None if reads else self._derive
             with self._database.transaction() as tx:
                 now, lane, found = journal.enter(tx, *reads, shared=True, meanwhile=chore)
                 if not lane.serves(now):
@@ -151,7 +151,7 @@ class Attempt:
         return _verdict(record.read_snapshots(), record.expires_us, repeat=True)
 
     def _record_result(
-        self, intent: _Intent, outcome: Outcome, snapshots: str | None = None, meanwhile: Chore = nothing
+        self, intent: _Intent, outcome: Outcome, snapshots: str | None = None, meanwhile: Chore | None = None
     ) -> None:
         journal = self._journal
         try:

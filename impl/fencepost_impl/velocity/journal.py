@@ -11,7 +11,7 @@ from fencepost_impl.clock import to_micros
 from fencepost_impl.errors import Refused
 from fencepost_impl.keys import Key
 from fencepost_impl.locks import lock_id
-from fencepost_impl.pipeline import Chore, Row, nothing
+from fencepost_impl.pipeline import Chore, Row
 from fencepost_impl.transaction import OwnTransaction, Result, Statement
 from fencepost_impl.velocity.config import VelocityConfig, name_problem
 from fencepost_impl.velocity.rows import Lane, Record
@@ -85,16 +85,16 @@ class Journal:
         return self._key.mac("velocity attempt", *self.scope, attempt_id)
 
     def enter(
-        self, tx: OwnTransaction, *statements: Statement, shared: bool, meanwhile: Chore = nothing
+        self, tx: OwnTransaction, *statements: Statement, shared: bool, meanwhile: Chore | None = None
     ) -> View:
         """Take the lock, run the statements, and read the lane and the clock, in one round trip."""
         _, *results, last = tx.run(
-            scope_lock(self.scope, shared=shared), *statements, self.clock_and_lane(), meanwhile=meanwhile
+            scope_lock(self.scope, shared=shared), *statements, self.clock_and_lane(meanwhile)
         )
         return View(*self.open_lane(last), results)
 
-    def clock_and_lane(self) -> Statement:
-        return Statement(_CLOCK_AND_LANE, self.scope)
+    def clock_and_lane(self, meanwhile: Chore | None = None) -> Statement:
+        return Statement(_CLOCK_AND_LANE, self.scope, meanwhile)
 
     def open_lane(self, result: Result) -> tuple[int, Lane]:
         [found] = result.rows
