@@ -9,6 +9,10 @@ from fencepost_conformance.servers.valkey import private_valkey
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--replays", type=int, default=10, help="of each planted bug's counterexample")
+
+
 @pytest.fixture(scope="session")
 def server():
     """The DSN of a private PostgreSQL server."""

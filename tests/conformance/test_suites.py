@@ -25,7 +25,7 @@ def test_our_driver_conforms_and_every_requirement_is_exercised(name, server, tm
 
 
 @pytest.mark.parametrize("bug", bugs.catalogue(), ids=lambda bug: f"{bug.suite}-{bug.name}")
-def test_a_planted_bug_is_caught_named_and_replayed(bug, server, tmp_path):
+def test_a_planted_bug_is_caught_named_and_replayed(bug, server, tmp_path, pytestconfig):
     suite = suites.load(bug.suite)
     with bugs.planted(bug) as driver:
         result = check(
@@ -37,6 +37,6 @@ def test_a_planted_bug_is_caught_named_and_replayed(bug, server, tmp_path):
         assert found.requirement.id in bug.breaks
         (saved,) = trace.load(found.path)
         with rig(suite, server, driver) as scheduler:
-            for _ in range(100):
+            for _ in range(pytestconfig.option.replays):
                 again = replay.schedule_on_driver(Runner(suite, scheduler, strict=True), saved)
                 assert again.violation.requirement == found.requirement.id
