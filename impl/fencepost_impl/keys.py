@@ -36,11 +36,28 @@ def frame(*fields: Field) -> bytes:
     return b"".join(parts)
 
 
-@lru_cache(maxsize=256)  # copying a keyed state is cheaper than keying a new one
-def _begun(secret: bytes, label: str, version: int) -> HMAC:
-    state = HMAC(secret, SHA256())
-    state.update(frame(label, version))
-    return state
+class Begun:
+    """A keyed digest whose leading fields are hashed already. It can be finished any number of times."""
+
+    __slots__ = ("_state",)
+
+    def __init__(self, state: HMAC) -> None:
+        self._state = state
+
+    def then(self, *fields: Field) -> Begun:
+        state = self._state.copy()
+        state.update(frame(*fields))
+        return Begun(state)
+
+    def mac(self, *fields: Field) -> bytes:
+        state = self._state.copy()
+        state.update(frame(*fields))
+        return state.finalize()
+
+
+@lru_cache(maxsize=4096, typed=True)  # copying a keyed state is cheaper than keying a new one
+def _begun(secret: bytes, *fields: Field) -> Begun:
+    return Begun(HMAC(secret, SHA256())).then(*fields)
 
 
 @dataclass(frozen=True)
@@ -58,9 +75,11 @@ class Key:
 
     def mac(self, label: str, *fields: Field) -> bytes:
         """HMAC-SHA-256 of the label, this version and the fields. Give each purpose its own label."""
-        state = _begun(self.secret, label, self.version).copy()
-        state.update(frame(*fields))
-        return state.finalize()
+        return _begun(self.secret, label, self.version).mac(*fields)
+
+    def begun(self, label: str, *fields: Field) -> Begun:
+        """`mac` up to these fields. They stay in a cache, so give only ones that recur and are no secret."""
+        return _begun(self.secret, label, self.version, *fields)
 
     def verify(self, mac: bytes, label: str, *fields: Field) -> bool:
         return hmac.compare_digest(mac, self.mac(label, *fields))

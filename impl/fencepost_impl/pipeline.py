@@ -6,27 +6,32 @@ record of a connection's prepared statements: psycopg deallocates all of them af
 """
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import generators, pq
-from psycopg._preparing import Key, Prepare
+from psycopg._preparing import Key, Prepare, PrepareManager
 from psycopg._queries import PostgresQuery
 from psycopg.abc import Buffer, PQGen, Transformer
 from psycopg.adapt import AdaptersMap, Dumper, PyFormat
 from psycopg.adapt import Transformer as new_adapter
-from psycopg.pq.abc import PGconn, PGresult
+from psycopg.pq.abc import PGresult
 from psycopg.waiting import Wait
 
 Connection = psycopg.Connection[Any]
 Params = Sequence[Any] | Mapping[str, Any]
 Row = tuple[Any, ...]
 Chore = Callable[[], object]  # computing that needs no reply, done while the server works
+# An encoded statement: its text and types, its parameters, their formats, and its chore.
+Query = tuple[Key, Sequence[Buffer | None] | None, Sequence[pq.Format] | None, Chore | None]
+_Unprepared = tuple[Key | None, Prepare, bytes]  # what psycopg's record needs along with the reply
 
 SUCCEEDED = (pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK)
+_SEQUENCES = (tuple, list)
 _UNFINISHED = "the server did not finish the batch"
 
 
@@ -99,10 +104,10 @@ def own_adapter() -> Transformer:
 
 
 @lru_cache(maxsize=256)
-def _constant(sql: str) -> PostgresQuery:
+def _constant(sql: str) -> Key:
     query = PostgresQuery(new_adapter())
     query.convert(sql, None)
-    return query
+    return query.query, query.types
 
 
 @lru_cache(maxsize=256)
@@ -113,24 +118,23 @@ def _positional(sql: str, count: int) -> tuple[bytes, list[PyFormat]]:
     return query.query, query._want_formats or []
 
 
-def encode(statements: Sequence[Statement], adapter: Transformer) -> list[PostgresQuery]:
+def encode(statements: Sequence[Statement], adapter: Transformer) -> list[Query]:
     """Convert a whole batch before any of it is sent, so that a bad parameter changes nothing."""
-    queries, ours = [], adapter is own_adapter()
-    for sql, params, _ in statements:
-        if params is None:
-            queries.append(_constant(sql))
-            continue
-        query = PostgresQuery(adapter)
-        try:
-            if ours and isinstance(params, (tuple, list)):
-                query.query, formats = _positional(sql, len(params))
-                query.params = adapter.dump_sequence(params, formats)
-                query.types, query.formats = adapter.types or (), adapter.formats
+    queries: list[Query] = []
+    try:
+        for sql, params, chore in statements:
+            if params is None:
+                queries.append((_constant(sql), None, None, chore))
+            elif isinstance(params, _SEQUENCES) and adapter is _per_thread.adapter:
+                text, formats = _positional(sql, len(params))
+                values = adapter.dump_sequence(params, formats)
+                queries.append(((text, adapter.types or ()), values, adapter.formats, chore))
             else:
+                query = PostgresQuery(adapter)
                 query.convert(sql, params)
-        except psycopg.DataError, UnicodeError:
-            raise ValueError("PostgreSQL cannot hold a parameter, such as text with a NUL") from None
-        queries.append(query)
+                queries.append(((query.query, query.types), query.params, query.formats, chore))
+    except psycopg.DataError, UnicodeError:
+        raise ValueError("PostgreSQL cannot hold a parameter, such as text with a NUL") from None
     return queries
 
 
@@ -142,84 +146,91 @@ def decode(reply: PGresult, adapter: Transformer) -> Result:
     return Result(adapter.load_rows(0, count, tuple), count)
 
 
-def exchange(
-    connection: Connection, batch: Sequence[Statement], queries: Sequence[PostgresQuery], binary: bool
-) -> list[PGresult]:
-    """One reply for each of the batch's encoded queries. After a query fails, the server skips the rest.
+def exchange(connection: Connection, queries: Sequence[Query], binary: bool) -> list[PGresult]:
+    """One reply for each query. After a query fails, the server skips the rest.
 
     If this raises, nobody knows how far the server got, and a connection left mid-exchange is closed.
     """
     with connection.lock:
         try:
-            return connection.wait(_exchange(connection, batch, queries, binary))
+            return connection.wait(_exchange(connection, queries, binary))
         except BaseException:
             if not connection.closed and connection.pgconn.pipeline_status != pq.PipelineStatus.OFF:
                 connection.pgconn.finish()
             raise
 
 
-def _exchange(
-    connection: Connection, batch: Sequence[Statement], queries: Sequence[PostgresQuery], binary: bool
-) -> PQGen[list[PGresult]]:
+def _exchange(connection: Connection, queries: Sequence[Query], binary: bool) -> PQGen[list[PGresult]]:
     pgconn, prepared = connection.pgconn, connection._prepared
-    yield from prepared.maintain_gen(connection)
+    if prepared._to_flush:
+        yield from prepared.maintain_gen(connection)
 
+    names = OrderedDict() if prepared.prepare_threshold is None else prepared._names
+    sent: list[_Unprepared | None] = []  # an entry for each reply to come
+    chores = []
     pgconn.enter_pipeline_mode()
-    sent = [_send(connection, query, binary) for query in queries]
+    for key, params, formats, chore in queries:
+        if name := names.get(key):
+            names.move_to_end(key)  # psycopg evicts the least recently used
+            pgconn.send_query_prepared(name, params, formats, binary)
+            sent.append(None)
+        else:
+            sent += _send_unprepared(connection, (key, params, formats, chore), binary)
+        if chore:
+            chores.append(chore)
     pgconn.pipeline_sync()
     yield from generators.send(pgconn)
-    for statement in batch:
-        if statement.meanwhile:
-            statement.meanwhile()
+    for chore in chores:
+        chore()
 
     replies = []
-    for unprepared in sent:
-        reply = yield from _fetch(pgconn)
-        if unprepared:
-            key, prepare, name = unprepared
-            if key is not None:
-                prepared.validate(key, prepare, name, [reply])
-            if prepare is Prepare.SHOULD:  # that reply was to the Parse
-                executed = yield from _fetch(pgconn)
-                reply = executed if reply.status in SUCCEEDED else reply
+    for _ in sent:
+        while pgconn.is_busy():
+            if (yield Wait.R):
+                pgconn.consume_input()
+        reply = pgconn.get_result()
+        # libpq ends each reply with a None. Anything else is a COPY, or the error of a broken connection.
+        if reply is None or pgconn.is_busy() or pgconn.get_result() is not None:
+            raise psycopg.OperationalError(_UNFINISHED)
         replies.append(reply)
     end = yield from generators.fetch(pgconn)  # this also hands notifications to the application
     if end is None or end.status != pq.ExecStatus.PIPELINE_SYNC:
         raise psycopg.OperationalError(_UNFINISHED)
     pgconn.exit_pipeline_mode()
-    return replies
+    return [*_recorded(prepared, sent, replies)] if any(sent) else replies
 
 
-def _send(
-    connection: Connection, query: PostgresQuery, binary: bool
-) -> tuple[Key | None, Prepare, bytes] | None:
-    """Gives what psycopg's record needs with the reply, if this query may yet be prepared."""
+def _send_unprepared(connection: Connection, query: Query, binary: bool) -> list[_Unprepared | None]:
+    """Send a query, and prepare it if psycopg's record says so. Gives an entry for each reply to come."""
     pgconn, prepared = connection.pgconn, connection._prepared
-    if query.query == b"ROLLBACK":
+    (text, types), params, formats, _ = query
+    if text == b"ROLLBACK":
         # psycopg's record takes a ROLLBACK tag as its cue to deallocate everything, at a round trip's cost.
-        pgconn.send_query_params(query.query, None)
-        return None
-    key = query.query, query.types
-    if prepared.prepare_threshold is not None and (name := prepared._names.get(key)):
-        prepared._names.move_to_end(key)  # psycopg evicts the least recently used
-        pgconn.send_query_prepared(name, query.params, query.formats, binary)
-        return None
-    prepare, name = prepared.get(query)
-    if prepare is Prepare.SHOULD:
-        pgconn.send_prepare(name, query.query, query.types)
-        pgconn.send_query_prepared(name, query.params, query.formats, binary)
-    else:
-        pgconn.send_query_params(query.query, query.params, query.types, query.formats, binary)
-    return prepared.maybe_add_to_cache(query, prepare, name), prepare, name
+        pgconn.send_query_params(text, None)
+        return [None]
+    asked = PostgresQuery(own_adapter())
+    asked.query, asked.types = text, types
+    prepare, name = prepared.get(asked)
+    entry = prepared.maybe_add_to_cache(asked, prepare, name), prepare, name
+    if prepare is not Prepare.SHOULD:
+        pgconn.send_query_params(text, params, types, formats, binary)
+        return [entry]
+    pgconn.send_prepare(name, text, types)
+    pgconn.send_query_prepared(name, params, formats, binary)
+    return [entry, None]
 
 
-def _fetch(pgconn: PGconn) -> PQGen[PGresult]:
-    """One query's reply. psycopg's `fetch_many` does more than a pipeline needs, and is slower."""
-    while pgconn.is_busy():
-        if (yield Wait.R):
-            pgconn.consume_input()
-    reply = pgconn.get_result()
-    # libpq ends each reply with a None. Anything else is a COPY, or the error of a broken connection.
-    if reply is None or pgconn.is_busy() or pgconn.get_result() is not None:
-        raise psycopg.OperationalError(_UNFINISHED)
-    return reply
+def _recorded(
+    prepared: PrepareManager, sent: Sequence[_Unprepared | None], replies: Sequence[PGresult]
+) -> Iterator[PGresult]:
+    """One reply for each query, with psycopg's record told how the unprepared ones went."""
+    pairs = zip(sent, replies, strict=True)
+    for entry, reply in pairs:
+        if entry:
+            key, prepare, name = entry
+            if key is not None:
+                prepared.validate(key, prepare, name, [reply])
+            if prepare is Prepare.SHOULD:  # that reply was to the Parse
+                _, executed = next(pairs)
+                reply = executed if reply.status in SUCCEEDED else reply
+        yield reply

@@ -156,8 +156,7 @@ class OwnTransaction:
         try:
             if pgconn.transaction_status != _IDLE:
                 with suppress(psycopg.Error):
-                    queries = pipeline.encode([_ROLLBACK], own_adapter())
-                    pipeline.exchange(self.connection, [_ROLLBACK], queries, binary=False)
+                    pipeline.exchange(self.connection, pipeline.encode([_ROLLBACK], own_adapter()), False)
         finally:
             if pgconn.transaction_status != _IDLE:
                 pgconn.finish()
@@ -181,16 +180,18 @@ class OwnTransaction:
         self._failure = _INTERRUPTED  # until this one is known to have run
         try:
             try:
-                replies = pipeline.exchange(self.connection, batch, queries, adapter is own_adapter())
+                replies = pipeline.exchange(self.connection, queries, adapter is own_adapter())
             except psycopg.Error:
                 if commit:
                     raise OutcomeUnknown("the connection was lost before COMMIT was acknowledged") from None
                 raise Unavailable("the database connection was lost") from None
             if opening and replies[1].ntuples and replies[1].get_value(0, 0) == b"on":
                 raise ReadOnlyDatabase()
-            _check(replies[:-1] if commit else replies, batch)
-            if commit:
-                _check_commit(replies.pop())
+            if not commit:
+                _check(replies, batch)
+            elif (last := replies.pop()).command_status != b"COMMIT":
+                _check(replies, batch)
+                raise _commit_error(last)
         except Unavailable as failure:
             self._failure = failure
             raise
@@ -223,7 +224,7 @@ class CallerTransaction:
         batch = [*self._guard, *statements]
         queries = pipeline.encode(batch, adapter)
         try:
-            replies = pipeline.exchange(self._connection, batch, queries, binary=True)
+            replies = pipeline.exchange(self._connection, queries, binary=True)
         except psycopg.Error:
             raise Unavailable("the database connection was lost") from None
         if self._guard and _field(replies[0], pq.DiagnosticField.SQLSTATE) == "22012":
@@ -254,19 +255,18 @@ class CallerTransaction:
 
 
 def _check(replies: Sequence[PGresult], batch: Sequence[Statement]) -> None:
-    for index, reply in enumerate(replies):
-        if reply.status not in pipeline.SUCCEEDED:
-            raise _error(Unavailable, reply, batch[index])
+    if replies and replies[-1].status not in pipeline.SUCCEEDED:  # all that follow a failure are skipped
+        first = next(index for index, reply in enumerate(replies) if reply.status not in pipeline.SUCCEEDED)
+        raise _error(Unavailable, replies[first], batch[first])
 
 
-def _check_commit(reply: PGresult) -> None:
-    if reply.status not in pipeline.SUCCEEDED:
-        # Only a deferred constraint or a conflict with another transaction proves a rollback.
-        sqlstate = _field(reply, pq.DiagnosticField.SQLSTATE) or ""
-        rolled_back = sqlstate.startswith("23") or sqlstate in ("40001", "40P01")
-        raise _error(Unavailable if rolled_back else OutcomeUnknown, reply, _COMMIT)
-    if reply.command_status != b"COMMIT":
-        raise Unavailable("the transaction had failed, so COMMIT rolled it back")
+def _commit_error(reply: PGresult) -> StoreError:
+    if reply.status in pipeline.SUCCEEDED:
+        return Unavailable("the transaction had failed, so COMMIT rolled it back")
+    # Only a deferred constraint or a conflict with another transaction proves a rollback.
+    sqlstate = _field(reply, pq.DiagnosticField.SQLSTATE) or ""
+    rolled_back = sqlstate.startswith("23") or sqlstate in ("40001", "40P01")
+    return _error(Unavailable if rolled_back else OutcomeUnknown, reply, _COMMIT)
 
 
 def _error(kind: type[StoreError], reply: PGresult, statement: Statement) -> StoreError:

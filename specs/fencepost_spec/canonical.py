@@ -33,12 +33,13 @@ def plain_json(value: Any, max_depth: int = MAX_DEPTH) -> Any:
         return [plain_json(item, max_depth - 1) for item in value]
     if not isinstance(value, OBJECT):
         raise ValueError(f"{type(value).__name__} is not JSON")
-    copy = {}
-    for key, item in value.items():
-        if not isinstance(key, str):
-            raise ValueError("a member name is not a string")
-        kept = type(item) is str and max_depth > 0  # most members; spare them a call
-        copy[str.__str__(key)] = item if kept else plain_json(item, max_depth - 1)
+    try:
+        copy = dict(zip(map(str.__str__, value), value.values(), strict=True))
+    except TypeError:
+        raise ValueError("a member name is not a string") from None
+    for key, item in copy.items():
+        if type(item) is not str or not max_depth:  # most members are text; spare them a call
+            copy[key] = plain_json(item, max_depth - 1)
     return copy
 
 

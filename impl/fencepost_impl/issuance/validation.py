@@ -198,7 +198,7 @@ def check_receipt(value: Any, record: Record) -> None:
 
 
 def _entry(text: bytes) -> tuple[int, bytes]:
-    hashed = hashlib.sha256(text).digest()
+    hashed = hashlib.blake2b(text).digest()
     return int.from_bytes(hashed[:4]) % _REMEMBERED, hashed
 
 

@@ -1,5 +1,7 @@
 """The journal's values. Documents keep their JSON spelling, because their digests depend on it."""
 
+from itertools import compress
+from operator import is_not_none
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from pydantic.alias_generators import to_camel
@@ -156,7 +158,7 @@ class Record(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         """The record as it is stored."""
-        return {member: value for member, value in zip(MEMBERS, self, strict=True) if value is not None}
+        return dict(compress(zip(MEMBERS, self, strict=True), map(is_not_none, self)))
 
     def __repr__(self) -> str:
         return f"Record({', '.join(f'{name}={getattr(self, name)!r}' for name in _SHOWN)})"

@@ -11,7 +11,7 @@ from fencepost_impl.pipeline import Chore, Row
 from fencepost_impl.transaction import Database
 from fencepost_impl.velocity.cache import Cache
 from fencepost_impl.velocity.config import Policy, VelocityConfig
-from fencepost_impl.velocity.journal import DRAW_POSITION, Journal
+from fencepost_impl.velocity.journal import Draft, Journal
 from fencepost_impl.velocity.rows import Counter, Lane, Record, Window, column_text
 from fencepost_spec.velocity import Code, LaneState, Outcome, attempt_problem
 
@@ -38,18 +38,18 @@ class _Intent(NamedTuple):
 
     lane: Lane
     deadline: int
-    record: Record
+    expires_us: int
     row: Row  # the record as it was stored, with its seal
 
 
 def counters_for(
     config: VelocityConfig, tenant: str, policy: Policy, values: Mapping[str, str]
 ) -> list[Counter]:
-    counters = []
+    counters, keys = [], [*config.keys]
+    named = ("velocity alias", config.namespace, tenant, policy.name, policy.window_us)
     for dimension, limit in policy.limits.items():
-        named = (config.namespace, tenant, policy.name, policy.window_us, dimension, values[dimension])
-        aliases = config.keys.macs("velocity alias", *named).values()
-        counters.append(Counter(dimension, limit, [alias.hex() for alias in aliases]))
+        aliases = [key.begun(*named, dimension).mac(values[dimension]).hex() for key in keys]
+        counters.append(Counter(dimension, limit, aliases))
     return counters
 
 
@@ -73,16 +73,16 @@ class Attempt:
         self._policy = policy
         self._values = dict(values)
         self._digest = journal.digest(attempt_id)
-        self._fingerprint, self._counters_text = b"", ""  # these three are `_derive`'s to fill
-        self._counters: list[Counter] = []
+        self._counters: list[Counter]  # these two are `_derive`'s to fill
+        self._draft: Draft
 
     def _derive(self) -> None:
         """What the first statements do not need, and so is worked out while they run."""
         config, policy = self._config, self._policy
         pairs = (text for pair in sorted(self._values.items()) for text in pair)
-        self._fingerprint = config.sealing_key.mac("velocity fingerprint", self._digest, policy.name, *pairs)
+        fingerprint = config.sealing_key.mac("velocity fingerprint", self._digest, policy.name, *pairs)
         self._counters = counters_for(config, self._journal.scope[1], policy, self._values)
-        self._counters_text = column_text(self._counters)
+        self._draft = self._journal.draft(self._digest, fingerprint, policy.window_us, self._counters)
 
     def run(self, cache: Cache) -> Verdict:
         intent = self._record_intent()
@@ -104,9 +104,7 @@ class Attempt:
 
         def judge() -> None:
             nonlocal verdict
-            verdict = _verdict(
-                zip(self._counters, windows, strict=True), intent.record.expires_us, repeat=False
-            )
+            verdict = _verdict(zip(self._counters, windows, strict=True), intent.expires_us, repeat=False)
 
         self._record_result(intent, Outcome.COMMITTED, column_text(windows), meanwhile=judge)
         return verdict
@@ -125,22 +123,14 @@ class Attempt:
                     return self._repeat(earlier, now)
                 deadline = now + config.lease_us
                 expires_us = deadline + self._policy.window_us + config.skew_us
-                record = Record(
-                    self._digest,
-                    *journal.scope,
-                    self._fingerprint,
-                    self._policy.window_us,
-                    self._counters_text,
-                    expires_us,
-                )
-                row = journal.sealed(record)
+                row = self._draft.row(expires_us)
                 [inserted] = tx.commit(journal.insert(row))
             if inserted.rowcount:
-                return _Intent(lane, deadline, record, row)
+                return _Intent(lane, deadline, expires_us, row)
         raise Unavailable("the journal neither takes this attempt's record nor shows an earlier one")
 
     def _repeat(self, record: Record, now: int) -> Verdict:
-        if record.fingerprint != self._fingerprint:
+        if record.fingerprint != self._draft.fingerprint:
             raise Refused(Code.CONFLICT, "this attempt id was used with another policy or other values")
         if now >= record.expires_us:
             raise Refused(Code.EXPIRED, "this attempt is too old to repeat")
@@ -156,20 +146,17 @@ class Attempt:
         journal = self._journal
         try:
             with self._database.transaction() as tx:
-                now, lane, [found, drawn] = journal.enter(
-                    tx, journal.find(self._digest), DRAW_POSITION, shared=True, meanwhile=meanwhile
-                )
+                now, lane, drawn = journal.enter_to_settle(tx, meanwhile)
                 if lane.generation != intent.lane.generation:
                     raise Refused(Code.SUPERSEDED, "a recovery began while this attempt was running")
-                if now >= intent.record.expires_us:
+                if now >= intent.expires_us:
                     raise Refused(Code.EXPIRED, "this attempt expired before its result was recorded")
-                # Only this call may change the record within its generation and before it expires.
-                if found.row != intent.row:
-                    raise Refused(Code.DAMAGED, f"the record {self._digest.hex()} was edited or deleted")
                 # An unknown attempt gets its position when a recovery assumes it.
-                position = None if outcome == Outcome.UNKNOWN else drawn.value
-                record = intent.record._replace(outcome=outcome, snapshots=snapshots, position=position)
-                tx.commit(journal.update(record))
+                position = None if outcome == Outcome.UNKNOWN else drawn
+                row = self._draft.row(intent.expires_us, outcome, snapshots, position)
+                # Only this call may change the record within its generation and before it expires.
+                if not tx.commit(journal.update(row, only_from=intent.row))[0].rowcount:
+                    raise Refused(Code.DAMAGED, f"the record {self._digest.hex()} was edited or deleted")
         except StoreError as error:
             # Whatever became of this transaction, the intent stands and may yet be counted.
             raise OutcomeUnknown(f"the attempt's result may be unrecorded: {error}", error.sqlstate) from None

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from fencepost_impl.clock import to_micros
 from fencepost_impl.errors import Refused
-from fencepost_impl.keys import Key
+from fencepost_impl.keys import Begun, Key
 from fencepost_impl.locks import lock_id
 from fencepost_impl.pipeline import Chore, Row
 from fencepost_impl.transaction import OwnTransaction, Result, Statement
 from fencepost_impl.velocity.config import VelocityConfig, name_problem
-from fencepost_impl.velocity.rows import Lane, Record
-from fencepost_spec.velocity import Code
+from fencepost_impl.velocity.rows import Counter, Lane, Record, column_text
+from fencepost_spec.velocity import Code, Outcome
 
 _LANE_SEAL = "velocity lane"
 _RECORD_SEAL = "velocity record"
@@ -25,12 +25,15 @@ _LANE_VALUES = ", ".join(["%s"] * (len(Lane._fields) + 1))
 RECORD_COLUMNS = ", ".join([*Record._fields, "seal"])
 _RECORD_VALUES = ", ".join(["%s"] * (len(Record._fields) + 1))
 
+_FIXED = Record._fields.index("expires_us")  # how many leading columns never change
+
 _LOCK_SHARED = "SELECT pg_advisory_xact_lock_shared(%s::bigint)"
 _LOCK_EXCLUSIVE = "SELECT pg_advisory_xact_lock(%s::bigint)"
 # One statement, so that a reader without the lock sees the lane as it was at that time.
-_CLOCK_AND_LANE = f"""
-    SELECT clock_timestamp(), {_LANE_COLUMNS} FROM (SELECT 1) AS one
+_TIMED_LANE = f"""
+    clock_timestamp(), {_LANE_COLUMNS} FROM (SELECT 1) AS one
     LEFT JOIN fencepost.velocity_lane ON namespace = %s AND tenant = %s"""
+_CLOCK_AND_LANE = f"SELECT {_TIMED_LANE}"
 _INSERT_LANE = f"INSERT INTO fencepost.velocity_lane ({_LANE_COLUMNS}) VALUES ({_LANE_VALUES})"
 _UPDATE_LANE = f"""
     UPDATE fencepost.velocity_lane SET ({_LANE_COLUMNS}) = ({_LANE_VALUES})
@@ -48,9 +51,11 @@ _INSERT_RECORD = f"""
 _UPDATE_RECORD = """
     UPDATE fencepost.velocity_journal
     SET expires_us = %s, outcome = %s, snapshots = %s, position = %s, seal = %s WHERE digest = %s"""
+_UPDATE_UNCHANGED = f"{_UPDATE_RECORD} AND ({RECORD_COLUMNS}) IS NOT DISTINCT FROM ({_RECORD_VALUES})"
 
 # Only under the scope's lock: replay trusts that no smaller position is still to be committed.
-DRAW_POSITION = Statement("SELECT nextval('fencepost.velocity_position')")
+_DRAW = "SELECT nextval('fencepost.velocity_position')"
+_DRAW_CLOCK_AND_LANE = f"{_DRAW}, {_TIMED_LANE}"
 
 
 @lru_cache(maxsize=1024)
@@ -74,6 +79,24 @@ class View(NamedTuple):
     results: list[Result]
 
 
+class Draft(NamedTuple):
+    """The columns of a record that never change, and their share of its seal."""
+
+    fingerprint: bytes
+    fixed: Row
+    seal: Begun
+
+    def row(
+        self,
+        expires_us: int,
+        outcome: str = Outcome.PENDING,
+        snapshots: str | None = None,
+        position: int | None = None,
+    ) -> Row:
+        rest = (expires_us, outcome, snapshots, position)
+        return (*self.fixed, *rest, self.seal.mac(*rest))
+
+
 class Journal:
     def __init__(self, config: VelocityConfig, tenant: str) -> None:
         if problem := name_problem("the tenant", tenant):
@@ -82,7 +105,7 @@ class Journal:
         self._key = config.sealing_key
 
     def digest(self, attempt_id: str) -> bytes:
-        return self._key.mac("velocity attempt", *self.scope, attempt_id)
+        return self._key.begun("velocity attempt", *self.scope).mac(attempt_id)
 
     def enter(
         self, tx: OwnTransaction, *statements: Statement, shared: bool, meanwhile: Chore | None = None
@@ -91,13 +114,18 @@ class Journal:
         _, *results, last = tx.run(
             scope_lock(self.scope, shared=shared), *statements, self.clock_and_lane(meanwhile)
         )
-        return View(*self.open_lane(last), results)
+        return View(*self.open_lane(*last.rows), results)
+
+    def enter_to_settle(self, tx: OwnTransaction, meanwhile: Chore | None) -> tuple[int, Lane, int]:
+        """`enter` for an attempt's result. Gives the time, the lane and a new position."""
+        lock = scope_lock(self.scope, shared=True)
+        [found] = tx.run(lock, Statement(_DRAW_CLOCK_AND_LANE, self.scope, meanwhile))[1].rows
+        return *self.open_lane(found[1:]), found[0]
 
     def clock_and_lane(self, meanwhile: Chore | None = None) -> Statement:
         return Statement(_CLOCK_AND_LANE, self.scope, meanwhile)
 
-    def open_lane(self, result: Result) -> tuple[int, Lane]:
-        [found] = result.rows
+    def open_lane(self, found: Row) -> tuple[int, Lane]:
         now, row = to_micros(found[0]), found[1:]
         if row[0] is None:
             return now, Lane(*self.scope)
@@ -107,11 +135,12 @@ class Journal:
         row = (*lane, self._key.mac(_LANE_SEAL, *lane))
         return Statement(_INSERT_LANE, row) if new else Statement(_UPDATE_LANE, (*row, *self.scope))
 
-    def seal(self, record: Record) -> bytes:
-        return self._key.mac(_RECORD_SEAL, *record)
-
     def sealed(self, record: Record) -> Row:
-        return (*record, self.seal(record))
+        return (*record, self._key.mac(_RECORD_SEAL, *record))
+
+    def draft(self, digest: bytes, fingerprint: bytes, window_us: int, counters: Sequence[Counter]) -> Draft:
+        fixed = (digest, *self.scope, fingerprint, window_us, column_text(counters))
+        return Draft(fingerprint, fixed, self._key.begun(_RECORD_SEAL).then(*fixed))
 
     def intact(self, row: Row) -> Record | None:
         *fields, seal = row
@@ -142,12 +171,12 @@ class Journal:
         return Statement(_UNRESOLVED, (*self.scope, now, limit))
 
     def draw_positions(self, count: int) -> Statement:
-        """`DRAW_POSITION` for a page. PostgreSQL plans it at every call, which an attempt cannot afford."""
-        return Statement(f"{DRAW_POSITION.sql} FROM generate_series(1, %s::integer)", [count])
+        return Statement(f"{_DRAW} FROM generate_series(1, %s::integer)", [count])
 
     def insert(self, row: Row) -> Statement:
         return Statement(_INSERT_RECORD, row)
 
-    def update(self, record: Record) -> Statement:
-        changed = (record.expires_us, record.outcome, record.snapshots, record.position)
-        return Statement(_UPDATE_RECORD, (*changed, self.seal(record), record.digest))
+    def update(self, row: Row, only_from: Row = ()) -> Statement:
+        """With `only_from`, it changes nothing unless the stored row is that one in every column."""
+        params = (*row[_FIXED:], row[0], *only_from)
+        return Statement(_UPDATE_UNCHANGED if only_from else _UPDATE_RECORD, params)

@@ -149,7 +149,7 @@ class Recovery:
                     position=position,
                     expires_us=max(record.expires_us, valkey_now + record.window_us + self._config.skew_us),
                 )
-                updates.append(journal.update(assumed))
+                updates.append(journal.update(journal.sealed(assumed)))
             tx.commit(*updates)
         return _progress(Did.RESOLVED, lane, len(records))
 

@@ -90,7 +90,7 @@ class VelocityStore:
     def status(self, tenant: str) -> LaneStatus | None:
         """The tenant's lane, or None if no supervisor has run for it."""
         journal = Journal(self.config, tenant)
-        now, lane = journal.open_lane(*self._database.read(journal.clock_and_lane()))
+        now, lane = journal.open_lane(*self._database.read(journal.clock_and_lane())[0].rows)
         if not lane.generation:
             return None
         return LaneStatus(

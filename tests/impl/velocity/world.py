@@ -108,7 +108,7 @@ class World:
         ]
 
     def lane(self):
-        return self.journal.open_lane(*self.database.read(self.journal.clock_and_lane()))[1]
+        return self.journal.open_lane(*self.database.read(self.journal.clock_and_lane())[0].rows)[1]
 
     def age_lane(self, micros):
         """Leave the lane as it would be had it been written that much earlier."""
@@ -120,7 +120,8 @@ class World:
     def age_records(self, micros):
         found = self.sql(f"SELECT {RECORD_COLUMNS} FROM fencepost.velocity_journal")
         for record in self.journal.open_records(found):
-            self.database.write(self.journal.update(record._replace(expires_us=record.expires_us - micros)))
+            aged = record._replace(expires_us=record.expires_us - micros)
+            self.database.write(self.journal.update(self.journal.sealed(aged)))
 
     def abandon(self, attempt_id, *, debited, **values):
         """Leave an attempt pending, as if its process had died just before or after the debit."""

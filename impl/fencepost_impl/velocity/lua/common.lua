@@ -14,11 +14,13 @@ end
 -- A restart changes the first part and an eviction the second. Either may have lowered a count.
 local continuity = reported('\nrun_id:') .. ':' .. reported('\nevicted_keys:')
 
--- Lua's own conversion keeps 14 digits, and a time has 16. Each is slow, and most numbers recur.
-local spelled = {}
+-- Lua's own conversion keeps 14 digits, and a time has 16. '%.0f' is slow, and '%d' may hold only 32 bits.
 local function digits(number)
-  spelled[number] = spelled[number] or string.format('%.0f', number)
-  return spelled[number]
+  if number < 1e9 then
+    return string.format('%d', number)
+  end
+  local low = math.fmod(number, 1e9)
+  return string.format('%d%09d', (number - low) / 1e9, low)
 end
 
 local function millis(micros)
