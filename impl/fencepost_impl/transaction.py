@@ -87,11 +87,11 @@ class Database:
             raise TypeError(f"expected a psycopg_pool.ConnectionPool, not {type(pool).__name__}")
         timeouts = timeouts or Timeouts()
         self._pool = pool
-        self._settings = Statement(
-            "SELECT current_setting('transaction_read_only'),"
+        self._settings = Statement(  # as one column, which is quicker to describe and to send
+            "SELECT concat(current_setting('transaction_read_only'),"
             f" set_config('lock_timeout', '{_millis(timeouts.lock)}', true),"
             f" set_config('statement_timeout', '{_millis(timeouts.statement)}', true),"
-            f" set_config('idle_in_transaction_session_timeout', '{_millis(timeouts.idle)}', true)"
+            f" set_config('idle_in_transaction_session_timeout', '{_millis(timeouts.idle)}', true))"
         )
 
     def transaction(self) -> AbstractContextManager[OwnTransaction]:
@@ -185,7 +185,7 @@ class OwnTransaction:
                 if commit:
                     raise OutcomeUnknown("the connection was lost before COMMIT was acknowledged") from None
                 raise Unavailable("the database connection was lost") from None
-            if opening and replies[1].ntuples and replies[1].get_value(0, 0) == b"on":
+            if opening and replies[1].ntuples and (replies[1].get_value(0, 0) or b"")[:2] == b"on":
                 raise ReadOnlyDatabase()
             if not commit:
                 _check(replies, batch)

@@ -21,7 +21,8 @@ _TIMES = {
     "created_at": "createdAtMs",
     "updated_at": "updatedAtMs",
 }
-_REPLACE = f"{rows.INSERT} ON CONFLICT (request_id) DO UPDATE SET " + ", ".join(
+_INSERT = f"{rows.INSERT_INTO} VALUES (%s, %s, %s, %s, %s, {', '.join([rows.INSTANT] * len(_TIMES))})"
+_REPLACE = f"{_INSERT} ON CONFLICT (request_id) DO UPDATE SET " + ", ".join(
     f"{column} = excluded.{column}" for column in ["record", *_VALUES, *_TIMES]
 )
 

@@ -1,12 +1,13 @@
 """Records to and from the journal's table."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import orjson
 
 from fencepost_impl.clock import to_micros
-from fencepost_impl.issuance.validation import parse_record, stored_form
+from fencepost_impl.issuance.validation import encoded, keccak, parse_record, remember_valid
 from fencepost_impl.issuance.values import IssuanceError, Record
 from fencepost_impl.pipeline import Row, Statement
 from fencepost_spec.issuance import TABLE, Code
@@ -21,18 +22,26 @@ _LOCK = f"{_READ} FOR UPDATE"
 # The subquery hands the row up only once it has the lock, so the clock is read after any wait.
 _LOCK_THEN_TIME = f"SELECT clock_timestamp(), locked.* FROM ({_LOCK}) AS locked"
 
-_INSTANT = "timestamptz 'epoch' + %s::interval"
-INSERT = f"""
+INSTANT = "timestamptz 'epoch' + %s::interval"
+INSERT_INTO = f"""
 INSERT INTO {TABLE}
     (record, request_id, revision, phase, lease_token, lease_until, next_attempt_at, created_at, updated_at)
-VALUES (%s, %s, %s, %s, %s, {_INSTANT}, {_INSTANT}, {_INSTANT}, {_INSTANT})"""
+"""
+# The server writes the times, which spares a round trip to fetch its clock.
+_INSERT_NOW = f"""{INSERT_INTO}
+SELECT %s::jsonb || jsonb_build_object('nextAttemptAtMs', ms, 'createdAtMs', ms, 'updatedAtMs', ms),
+    %s, %s, %s, NULL, NULL, instant, instant, instant
+FROM (SELECT date_trunc('milliseconds', clock_timestamp(), 'UTC') AS instant) AS clock,
+    LATERAL (SELECT (extract(epoch FROM instant) * 1000)::bigint AS ms) AS counted
+WHERE ms >= 0
+ON CONFLICT (request_id) DO NOTHING RETURNING created_at"""
 
 # The lease is tested once more, because the process may have stalled since it read the clock.
 _UPDATE = f"""
 UPDATE {TABLE}
 SET record = %s, revision = %s, phase = %s, lease_token = %s,
-    lease_until = {_INSTANT}, next_attempt_at = {_INSTANT}, updated_at = {_INSTANT}
-WHERE request_id = %s AND revision = %s AND clock_timestamp() < {_INSTANT}"""
+    lease_until = {INSTANT}, next_attempt_at = {INSTANT}, updated_at = {INSTANT}
+WHERE request_id = %s AND revision = %s AND clock_timestamp() < {INSTANT}"""
 
 
 def interval(millis: float | None) -> str | None:
@@ -51,20 +60,20 @@ def lock_then_time(request_id: str) -> Statement:
     return Statement(_LOCK_THEN_TIME, [request_id])
 
 
-def insert(record: Record) -> Statement:
-    columns = _columns(record)
-    text, remember = stored_form(record)
-    params = [text, *columns[:4], *map(interval, columns[4:])]
-    return Statement(f"{INSERT} ON CONFLICT (request_id) DO NOTHING", params, remember)
+def insert_now(record: Record) -> Statement:
+    """Stores it with database time for its times, which it returns. Does nothing if the id is taken."""
+    params = [encoded(record.to_json()).decode(), record.request_id, record.revision, record.phase]
+    # Later calls need the id's hash, and here it costs no wait.
+    return Statement(_INSERT_NOW, params, partial(keccak, record.request_id))
 
 
 def update(old: Record, new: Record, lease_until_ms: int | None) -> Statement:
     """Changes no row unless `old` is still current and database time is before `lease_until_ms`."""
-    text, remember = stored_form(new)
-    values = [text, new.revision, new.phase, new.lease_token]
+    text = encoded(new.to_json())
+    values = [text.decode(), new.revision, new.phase, new.lease_token]
     times = map(interval, (new.lease_until_ms, new.next_attempt_at_ms, new.updated_at_ms))
     guard = [old.request_id, old.revision, interval(lease_until_ms)]
-    return Statement(_UPDATE, [*values, *times, *guard], remember)
+    return Statement(_UPDATE, [*values, *times, *guard], partial(remember_valid, text))
 
 
 def checked_if_any(row: Row | None) -> Record | None:

@@ -1,4 +1,4 @@
-"""The two stores. A call locks the row and reads the clock in one round trip, and writes in a second."""
+"""The two stores. A change locks the row and reads the clock in one round trip, and writes in a second."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from psycopg_pool import ConnectionPool
 from fencepost_impl.clock import CLOCK
 from fencepost_impl.errors import Unavailable
 from fencepost_impl.issuance import rows, transitions
-from fencepost_impl.issuance.validation import new_input
+from fencepost_impl.issuance.validation import encoded, new_input, remember_valid
 from fencepost_impl.issuance.values import Action, Input, IssuanceError, Record
 from fencepost_impl.pipeline import Connection
 from fencepost_impl.transaction import (
@@ -29,17 +29,16 @@ class _Store:
     def reserve(self, input: Input) -> Record:
         """Create the request's record, or return the one that this same input created. Safe to repeat."""
         input, input_digest = new_input(input)
-        request_id = input["request"]["requestId"]
+        untimed = transitions.reserved(input, input_digest, now=0)
         with self._transactions.transaction() as tx:
-            found, clock = tx.run(rows.lock(request_id), CLOCK)
-            record = rows.checked_if_any(found.row)
-            now = rows.now_ms(clock.value)
-            if record is None:
-                fresh = transitions.reserved(input, input_digest, now)
-                if tx.commit(rows.insert(fresh))[0].rowcount:
-                    return fresh
-        # There was no row to lock if this is None, and another caller inserted first.
-        record = record or self._get(request_id, lock=True)
+            (inserted,) = tx.commit(rows.insert_now(untimed))
+        if inserted.rowcount:
+            fresh = transitions.reserved(input, input_digest, rows.now_ms(inserted.value))
+            remember_valid(encoded(fresh.to_json()))
+            return fresh
+        found, clock = self._transactions.read(rows.lock(untimed.request_id), CLOCK)
+        record = rows.checked_if_any(found.row)
+        rows.now_ms(clock.value)  # the insert also does nothing when the clock is before 1970
         if record is None:
             raise Unavailable("the record was deleted while it was being reserved")
         if record.input_digest != input_digest:

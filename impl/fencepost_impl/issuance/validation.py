@@ -17,7 +17,6 @@ from fencepost_impl.issuance.values import (
     Record,
     Submission,
 )
-from fencepost_impl.pipeline import Chore
 from fencepost_spec import issuance as spec
 from fencepost_spec.canonical import MAX_DEPTH, OBJECT, keccak_hash, plain_digest, plain_json
 from fencepost_spec.issuance import Code
@@ -35,7 +34,7 @@ _REMEMBERED = 4096
 # Most calls read back a record that this process has just written. Each entry is a hash of a whole valid
 # record, so any damage is a miss, and no personal data stays in memory. A new hash evicts its slot's last.
 _known_valid = [b""] * _REMEMBERED
-_keccak = lru_cache(_REMEMBERED)(keccak_hash)
+keccak = lru_cache(_REMEMBERED)(keccak_hash)
 
 
 def encoded(value: Any) -> bytes:
@@ -101,7 +100,7 @@ def _check_input(value: Any) -> None:
         requiredConfirmations=spec.is_positive(get("requiredConfirmations")),
         ledgerAddress=spec.is_address(get("ledgerAddress")),
         issuerId=spec.is_text(issuer),
-        issuerIdHash=spec.is_text(issuer) and get("issuerIdHash") == _keccak(issuer),
+        issuerIdHash=spec.is_text(issuer) and get("issuerIdHash") == keccak(issuer),
         credentialKeyId=spec.is_text(get("credentialKeyId")),
         credentialKeyFingerprint=spec.is_hash(get("credentialKeyFingerprint")),
         validFromEpoch=spec.is_natural(start),
@@ -131,7 +130,7 @@ def _operation_terms(record: Record) -> dict[str, Any]:
         "attestationHash": "0x" + cast(Preparation, record.preparation)["attestationHash"],
         "issuerIdHash": context["issuerIdHash"],
         "holderRevocationSigner": record.input["request"]["holderRevocationSigner"],
-        "requestIdHash": _keccak(record.request_id),
+        "requestIdHash": keccak(record.request_id),
         "issuerKeyEpoch": context["issuerKeyEpoch"],
     }
 
@@ -202,16 +201,10 @@ def _entry(text: bytes) -> tuple[int, bytes]:
     return int.from_bytes(hashed[:4]) % _REMEMBERED, hashed
 
 
-def stored_form(record: Record) -> tuple[str, Chore]:
-    """The JSON of a record made from a valid input or record, and a chore that speeds up later calls."""
-    text = encoded(record.to_json())
-
-    def remember() -> None:
-        slot, hashed = _entry(text)
-        _known_valid[slot] = hashed
-        _keccak(record.request_id)
-
-    return text.decode(), remember
+def remember_valid(text: bytes) -> None:
+    """Speeds up reading back this `encoded` record, which must be made from a valid input or record."""
+    slot, hashed = _entry(text)
+    _known_valid[slot] = hashed
 
 
 def parse_record(value: Any) -> Record:
