@@ -7,7 +7,7 @@ from typing import Any
 from fencepost_conformance import events, rules, trace
 from fencepost_conformance.actor import Actor, Question
 from fencepost_conformance.errors import Inconclusive, Unsupported, Violation
-from fencepost_conformance.events import Event, FaultName
+from fencepost_conformance.events import Event, FaultName, statements
 from fencepost_conformance.oracle.blame import blame
 from fencepost_conformance.oracle.matching import concrete, spelled, symbolic
 from fencepost_conformance.oracle.worlds import Mismatch, Oracle
@@ -113,7 +113,8 @@ class History[S: Hashable]:
         """Begin a call, and hold it at its first statement."""
         if not self.offers(request.op):
             raise Unsupported(request.op)
-        self.finish(actor)
+        if not self.idle(actor):
+            self.finish(actor)
         args = spelled(symbolic(request.args, self.judge.oracle.world.bindings))
         skew_us = skew_us if self._scheduler.skews else 0
         self.play(trace.Start(actor, self._next_id(), request.op, args, spelled(request.plan), skew_us))
@@ -150,12 +151,14 @@ class History[S: Hashable]:
     def drain(self) -> None:
         """End every open call, late commit and caller's transaction."""
         for actor in self._scheduler.actors:
-            self.finish(actor.index)
+            if actor.call is not None:
+                self.finish(actor.index)
         for actor in self._scheduler.actors:
             if self.in_transaction(actor.index):
                 self.call(actor.index, Request("rollback"))
         for actor in self._scheduler.actors:
-            self.land(actor.index)
+            if actor.late:
+                self.land(actor.index)
 
     def end(self) -> None:
         self.drain()
@@ -167,7 +170,7 @@ class History[S: Hashable]:
             actors = self._scheduler.launched
             sent, logged = (b"".join(a.proxy.sent for a in actors), b"".join(a.driver.log for a in actors))
             rules.check_secrets(sorted(secrets), sent, logged)
-        if any("advisory_lock" in statement.text for statement in events.statements(self.events)):
+        if self._scheduler.session_locks and any("advisory_lock" in s.text for s in statements(self.events)):
             self.abandon()  # a session's lock must not reach the next history
 
     def broken_shoulds(self) -> set[str]:

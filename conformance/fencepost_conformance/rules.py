@@ -19,12 +19,12 @@ class WireRules:
 
     def see(self, event: events.Event) -> None:
         match event:
-            case events.Started():
-                self._open[event.call] = event
             case events.Ran():
                 for statement in event.statements:
                     if not statement.late and statement.call in self._open:
                         self._ran(statement, self._open[statement.call])
+            case events.Started():
+                self._open[event.call] = event
             case events.Faulted():
                 self._fault(event)
             case events.Asked() if event.name not in self._asks_in_transaction:

@@ -56,7 +56,7 @@ class Scheduler:
         self._histories = 0
         self._settings: Mapping[str, Any] | None = None
         self._used: set[Actor] = set()  # since they were last configured
-        self._session_locks = False  # the driver takes them, so even an idle connection may block others
+        self.session_locks = False  # the driver takes them, so even an idle connection may block others
 
     @property
     def launched(self) -> list[Actor]:
@@ -131,7 +131,7 @@ class Scheduler:
             if burst := bool(limit) and not any(channel.busy for channel in others):
                 proxy.credit, proxy.until, limit = limit, until, 0
                 unchecked = until in ("answer", "ask") and proxy.credit > _LONG_PIPELINE
-                proxy.alone = unchecked and not self._session_locks and not any(map(_active, others))
+                proxy.alone = unchecked and not self.session_locks and not any(map(_active, others))
             try:
                 if channel := actor.held:
                     channel.release()
@@ -253,7 +253,7 @@ class Scheduler:
                 statements[:0] = finished
                 finished.clear()
         for statement in statements:
-            self._session_locks |= "advisory_lock" in statement.text
+            self.session_locks |= "advisory_lock" in statement.text
         return statements
 
     def _said(self, actor: Actor) -> list[Event]:

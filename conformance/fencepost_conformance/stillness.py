@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import product
 from typing import Any
 
 import psycopg
@@ -27,7 +26,7 @@ class Stillness:
         self._admin = admin
         self._timeout = timeout
         self._loop = actors[0].loop
-        self._have_waited: set[tuple[str, str]] = set()  # a statement, and the latest of its blocker
+        self._waited: dict[str, set[str]] = {}  # for a statement, the latest of those that blocked it
 
     def channels(self) -> list[Channel]:
         return [channel for actor in self._actors for channel in actor.proxy.channels]
@@ -77,28 +76,36 @@ class Stillness:
         """Asking costs as much as a statement, so it is put off unless a wait is likely."""
         if active < 2:
             return _PATIENCE
-        holders = [channel.latest for channel in self.channels() if channel.in_transaction]
-        running = [channel.running.text for channel in busy if channel.running and not channel.blocked_by]
-        return _PATIENCE / 16 if self._have_waited.isdisjoint(product(running, holders)) else 0
+        for channel in busy:
+            if (
+                channel.running
+                and not channel.blocked_by
+                and (past := self._waited.get(channel.running.text))
+            ):
+                if any(other.in_transaction and other.latest in past for other in self.channels()):
+                    return 0
+        return _PATIENCE / 16
 
     def _survey(self) -> tuple[Actor | None, list[Channel], int, bool]:
         """Whose driver has the next move; the busy channels; how many are active; if a driver spoke."""
         thinking, busy, active, spoke = None, [], 0, False
         for actor in self._actors:
-            waiting = actor.call is None
+            if not actor.launched:
+                continue
+            waiting, proxy = actor.call is None, actor.proxy
             if actor.answer or actor.questions:
                 waiting = spoke = True
-            for channel in actor.proxy.channels:
+            for channel in proxy.channels:
                 if channel.running or channel.closing:
                     busy.append(channel)
                 if channel.running or channel.held:
-                    waiting |= channel.client.open
+                    waiting = waiting or channel.client.open
                     active += 1
                 elif channel.in_transaction:
                     active += 1
             if not waiting:
                 thinking = actor
-            if actor.proxy.refused > _MAX_RETRIES:
+            if proxy.refused > _MAX_RETRIES:
                 raise actor.driver.broken(f"retried a failed store over {_MAX_RETRIES} times in one call")
         return thinking, busy, active, spoke
 
@@ -139,9 +146,10 @@ class Stillness:
         for channel, blockers in waits.items():
             if not channel.blocked_by:
                 self.waits.append(wait := channel.statement())
-                if len(self._have_waited) > _MAX_TEXTS:  # a driver may write its values into its SQL
-                    self._have_waited.clear()
-                self._have_waited.update((wait.text, blocker.latest) for blocker in blockers)
+                past = self._waited.setdefault(wait.text, set())
+                past.update(blocker.latest for blocker in blockers)
+                if len(self._waited) + len(past) > _MAX_TEXTS:  # a driver may write its values into its SQL
+                    self._waited.clear()
                 wait.blocked_by = tuple(blocker.proxy.actor for blocker in blockers)
                 wait.behind = tuple(blocker.call for blocker in blockers)
             channel.blocked_by = blockers

@@ -85,6 +85,8 @@ class Oracle[S: Hashable]:
         if routine and previous == self._previous:
             return
         match event:
+            case events.Ran():
+                self._ran(event.statements)
             case events.ClockMoved():
                 self.now = event.now
             case events.Started():
@@ -95,8 +97,6 @@ class Oracle[S: Hashable]:
                 self._keep(
                     lambda w: w.moved(event.call, None) if isinstance(w.open[event.call].at, Ok) else None
                 )
-            case events.Ran():
-                self._ran(event.statements)
             case events.Faulted():
                 self._fault(event)
             case events.Asked():

@@ -48,13 +48,16 @@ class Totals:
         self.exercised |= history.judge.oracle.noted("exercised") | history.judge.rules.exercised
         self.broken |= history.broken_shoulds()
         for event in history.events:
-            self.calls += isinstance(event, events.Started)
-            if isinstance(event, events.Faulted):
+            if isinstance(event, events.Ran):
+                for statement in event.statements:
+                    if statement.blocked_by:
+                        self.lock_waits += 1
+                    else:
+                        self.statements += 1
+            elif isinstance(event, events.Started):
+                self.calls += 1
+            elif isinstance(event, events.Faulted):
                 self.faults[event.fault] += 1
-            elif isinstance(event, events.Ran):
-                waits = sum(bool(statement.blocked_by) for statement in event.statements)
-                self.lock_waits += waits
-                self.statements += len(event.statements) - waits
 
 
 class Found(BaseException):

@@ -28,18 +28,21 @@ class Framer:
             data = bytes(self._buffer)
             self._buffer.clear()
         found: list[bytes] = []
-        start, size, self._needed = 0, len(data), 0
-        while size - start >= typed + 4 and (typed or not found):
-            (length,) = _length(data, start + typed)
+        start, size, self._needed, skip = 0, len(data), 0, int(typed)
+        last = size - skip - 4  # where the last whole header can start
+        while start <= last:
+            (length,) = _length(data, start + skip)
             if not 4 <= length <= MAX_MESSAGE_BYTES:
                 raise SetupError(
                     f"a PostgreSQL message claims {length} bytes; the proxy takes 4 to {MAX_MESSAGE_BYTES}"
                 )
-            if (end := start + typed + length) > size:
+            if (end := start + skip + length) > size:
                 self._needed = end - start
                 break
             found.append(data[start:end])
             start = end
+            if not typed:
+                break
         if start < size:
             self._buffer += data[start:]
         return found

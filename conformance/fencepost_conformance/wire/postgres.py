@@ -16,9 +16,11 @@ _RAISE = (
 )
 _UNKNOWN = sql.read(b"(a statement that was never prepared)")
 
-_UNIT_ENDS = b"EQSHF"  # Execute, Query, Sync, Flush, FunctionCall
-_ANSWERED_BY_READY = b"QSF"
-_FINAL_REPLIES = b"123TnCIs"  # each Parse, Bind, Close, Describe and Execute gets exactly one of these
+# Sets, because `in` with two bytes objects is many times slower.
+_UNIT_ENDS = {b"E", b"Q", b"S", b"H", b"F"}  # Execute, Query, Sync, Flush, FunctionCall
+_ANSWERED_BY_READY = {b"Q", b"S", b"F"}
+# Each Parse, Bind, Close, Describe and Execute gets exactly one of these.
+_FINAL_REPLIES = {b"1", b"2", b"3", b"T", b"n", b"C", b"I", b"s"}
 
 
 @dataclass(slots=True)
@@ -128,7 +130,7 @@ class PostgresChannel(Channel):
         end, this = self._part.end, self._part.sql
         if end == b"S" and self.in_transaction and not self._explicit:
             return Unit(sql.IMPLICIT_COMMIT, commits=True)
-        if end not in b"EQ":
+        if end not in {b"E", b"Q"}:
             return Unit(sql.PREPARE, step=False)
         if this.inert or (this.housekeeping and not self.in_transaction):
             return Unit(this.text, step=False)
@@ -156,9 +158,9 @@ class PostgresChannel(Channel):
 
     def from_server(self, data: bytes) -> None:
         for whole in self._responses.feed(data):
+            kind = whole[:1]
             if self.closing:
                 return
-            kind = whole[:1]
             if kind == b"E":
                 self._failed(error_fields(whole))
             if self.running:
@@ -180,26 +182,24 @@ class PostgresChannel(Channel):
     def _heard(self, kind: bytes, whole: bytes) -> None:
         assert self.running
         part = self._part
-        if self._cancelled and kind in b"123":  # replies to the substitute, which the client never sent
+        if self._cancelled and kind in {b"1", b"2", b"3"}:  # to the substitute, which the client never sent
             return
         if not self._uninvited:
             self._replies += whole
-        if kind == b"C":
-            self._completed(whole[5:-1].decode())
-        if kind == b"Z":
+        if kind in _FINAL_REPLIES:
+            if kind == b"C":
+                self._completed(whole[5:-1].decode())
+            part.replies -= 1
+            if not part.replies and part.end not in _ANSWERED_BY_READY:
+                self.in_transaction |= self.running.step and not (part.sql.commits or part.sql.rolls_back)
+                self._done()
+        elif kind == b"Z":
             self._committed |= self.running.commits and not self._result.startswith(("error", "ROLLBACK"))
             self.in_transaction = self._explicit = whole[5:6] != b"I"
             self._done()
-        elif kind in b"GW":
+        elif kind in {b"G", b"W"}:
             raise SetupError("the driver used COPY FROM STDIN, which the proxy cannot schedule")
-        elif part.end in _ANSWERED_BY_READY:
-            return
-        elif kind in _FINAL_REPLIES:
-            part.replies -= 1
-            if not part.replies:
-                self.in_transaction |= self.running.step and not (part.sql.commits or part.sql.rolls_back)
-                self._done()
-        elif kind == b"E":
+        elif kind == b"E" and part.end not in _ANSWERED_BY_READY:
             # The server reports an error before it releases its locks, so the unit runs on until Sync.
             part.end, self._skipping = b"S", True
             if not any(queued.end == b"S" for queued in self._queue):
