@@ -77,13 +77,9 @@ class Stillness:
         if active < 2:
             return _PATIENCE
         for channel in busy:
-            if (
-                channel.running
-                and not channel.blocked_by
-                and (past := self._waited.get(channel.running.text))
-            ):
-                if any(other.in_transaction and other.latest in past for other in self.channels()):
-                    return 0
+            past = channel.running and not channel.blocked_by and self._waited.get(channel.running.text)
+            if past and any(other.in_transaction and other.latest in past for other in self.channels()):
+                return 0
         return _PATIENCE / 16
 
     def _survey(self) -> tuple[Actor | None, list[Channel], int, bool]:

@@ -19,6 +19,15 @@ def test_the_digest_is_stable_because_stored_rows_depend_on_it():
 
 
 @settings(derandomize=True)
+@given(FIELDS, FIELDS, FIELDS)
+def test_a_digest_made_in_parts_is_that_of_the_whole(first, second, last):
+    key = Key(7, OLD)
+    begun = key.begun("L", *first)
+    assert begun.then(*second).mac(*last) == key.mac("L", *first, *second, *last)
+    assert begun.mac() == key.mac("L", *first)
+
+
+@settings(derandomize=True)
 @given(FIELDS, FIELDS)
 def test_only_equal_fields_frame_alike(one, other):
     assert (frame(*one) == frame(*other)) == (one == other)
