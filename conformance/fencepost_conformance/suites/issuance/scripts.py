@@ -167,6 +167,14 @@ def a_neighbour_is_left_alone(history: Run) -> None:
     act(history, "prepare")
 
 
+def a_claim_follows_the_insert(history: Run) -> None:
+    """A `reserve` that read its own row back would now return the claim's token."""
+    history.start(0, reserve())
+    history.advance(0, "commit")
+    history.advance(0, limit=1)
+    history.call(1, claim())
+
+
 def a_neighbour_does_not_wait(history: Run) -> None:
     """Each kind of write stands at its commit point, while the same is done to another record."""
 
@@ -370,6 +378,7 @@ TOURS: list[Callable[[Run], object]] = [
     the_clock_passes_1970,
     a_fast_clock_takes_nothing_over,
     a_neighbour_is_left_alone,
+    a_claim_follows_the_insert,
     a_neighbour_does_not_wait,
     arguments_of_the_wrong_kind,
     *(partial(in_lockstep, race=race) for race in RACES),

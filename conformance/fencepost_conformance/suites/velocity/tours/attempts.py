@@ -131,6 +131,15 @@ def the_debit_is_late(early: int, history: Run) -> None:
     history.finish(1)
 
 
+def an_attempt_expires_during_a_lock_wait(history: Run) -> None:
+    heal(history)
+    stall(history, 0, attempt(0, under=BRIEF), "write")
+    history.start(1, prune())
+    history.advance(1, "commit")
+    history.advance(0)
+    history.move_clock(history.now + LEASE + SHORT + SKEW)
+
+
 def attempts_outlive_their_generation(history: Run) -> None:
     counted(history)
     stall(history, 0, attempt(1), "script")
@@ -157,5 +166,6 @@ TOURS: list[Tour] = [
     values_are_compared_exactly,
     unrelated_calls_do_not_wait,
     *(partial(tour, early) for tour in (the_debit_is_late, the_marker_ends_first) for early in SIDES),
+    an_attempt_expires_during_a_lock_wait,
     attempts_outlive_their_generation,
 ]
