@@ -72,13 +72,15 @@ class Attempt:
         self._config = config
         self._policy = policy
         self._values = dict(values)
-        self._digest = journal.digest(attempt_id)
-        self._counters: list[Counter]  # these two are `_derive`'s to fill
+        self._id = attempt_id
+        self._digest: bytes  # these three are `_derive`'s to fill
+        self._counters: list[Counter]
         self._draft: Draft
 
     def _derive(self) -> None:
         """What the first statements do not need, and so is worked out while they run."""
         config, policy = self._config, self._policy
+        self._digest = self._journal.digest(self._id)
         pairs = (text for pair in sorted(self._values.items()) for text in pair)
         fingerprint = config.sealing_key.mac("velocity fingerprint", self._digest, policy.name, *pairs)
         self._counters = counters_for(config, self._journal.scope[1], policy, self._values)
@@ -111,10 +113,9 @@ class Attempt:
 
     def _record_intent(self) -> _Intent | Verdict:
         journal, config = self._journal, self._config
-        find = journal.find(self._digest)
         # Nearly every id is new. An insert that meets a record, old or a rival's, comes round to read it.
-        for reads in ((), (find,), (find,)):
-            chore = None if reads else self._derive
+        for again in (False, True, True):
+            reads, chore = ([journal.find(self._digest)], None) if again else ([], self._derive)
             with self._database.transaction() as tx:
                 now, lane, found = journal.enter(tx, *reads, shared=True, meanwhile=chore)
                 if not lane.serves(now):
