@@ -151,7 +151,7 @@ class History[S: Hashable]:
     def drain(self) -> None:
         """End every open call, late commit and caller's transaction."""
         for actor in self._scheduler.actors:
-            if actor.call is not None:
+            if not self.idle(actor.index):
                 self.finish(actor.index)
         for actor in self._scheduler.actors:
             if self.in_transaction(actor.index):

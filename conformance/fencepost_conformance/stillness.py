@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import product
 from typing import Any
 
 import psycopg
@@ -26,7 +27,7 @@ class Stillness:
         self._admin = admin
         self._timeout = timeout
         self._loop = actors[0].loop
-        self._waited: dict[str, set[str]] = {}  # for a statement, the latest of those that blocked it
+        self._have_waited: set[tuple[str, str]] = set()  # a statement, and the latest of its blocker
 
     def channels(self) -> list[Channel]:
         return [channel for actor in self._actors for channel in actor.proxy.channels]
@@ -76,11 +77,9 @@ class Stillness:
         """Asking costs as much as a statement, so it is put off unless a wait is likely."""
         if active < 2:
             return _PATIENCE
-        for channel in busy:
-            past = channel.running and not channel.blocked_by and self._waited.get(channel.running.text)
-            if past and any(other.in_transaction and other.latest in past for other in self.channels()):
-                return 0
-        return _PATIENCE / 16
+        holders = [channel.latest for channel in self.channels() if channel.in_transaction]
+        running = [channel.running.text for channel in busy if channel.running and not channel.blocked_by]
+        return _PATIENCE / 16 if self._have_waited.isdisjoint(product(running, holders)) else 0
 
     def _survey(self) -> tuple[Actor | None, list[Channel], int, bool]:
         """Whose driver has the next move; the busy channels; how many are active; if a driver spoke."""
@@ -142,10 +141,9 @@ class Stillness:
         for channel, blockers in waits.items():
             if not channel.blocked_by:
                 self.waits.append(wait := channel.statement())
-                past = self._waited.setdefault(wait.text, set())
-                past.update(blocker.latest for blocker in blockers)
-                if len(self._waited) + len(past) > _MAX_TEXTS:  # a driver may write its values into its SQL
-                    self._waited.clear()
+                if len(self._have_waited) > _MAX_TEXTS:  # a driver may write its values into its SQL
+                    self._have_waited.clear()
+                self._have_waited.update((wait.text, blocker.latest) for blocker in blockers)
                 wait.blocked_by = tuple(blocker.proxy.actor for blocker in blockers)
                 wait.behind = tuple(blocker.call for blocker in blockers)
             channel.blocked_by = blockers

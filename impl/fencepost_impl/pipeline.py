@@ -31,7 +31,6 @@ Query = tuple[Key, Sequence[Buffer | None] | None, Sequence[pq.Format] | None, C
 _Unprepared = tuple[Key | None, Prepare, bytes]  # what psycopg's record needs along with the reply
 
 SUCCEEDED = (pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK)
-_SEQUENCES = (tuple, list)
 _UNFINISHED = "the server did not finish the batch"
 
 
@@ -121,11 +120,12 @@ def _positional(sql: str, count: int) -> tuple[bytes, list[PyFormat]]:
 def encode(statements: Sequence[Statement], adapter: Transformer) -> list[Query]:
     """Convert a whole batch before any of it is sent, so that a bad parameter changes nothing."""
     queries: list[Query] = []
+    ours = adapter is own_adapter()
     try:
         for sql, params, chore in statements:
             if params is None:
                 queries.append((_constant(sql), None, None, chore))
-            elif isinstance(params, _SEQUENCES) and adapter is _per_thread.adapter:
+            elif ours and isinstance(params, (tuple, list)):
                 text, formats = _positional(sql, len(params))
                 values = adapter.dump_sequence(params, formats)
                 queries.append(((text, adapter.types or ()), values, adapter.formats, chore))
@@ -162,8 +162,7 @@ def exchange(connection: Connection, queries: Sequence[Query], binary: bool) -> 
 
 def _exchange(connection: Connection, queries: Sequence[Query], binary: bool) -> PQGen[list[PGresult]]:
     pgconn, prepared = connection.pgconn, connection._prepared
-    if prepared._to_flush:
-        yield from prepared.maintain_gen(connection)
+    yield from prepared.maintain_gen(connection)
 
     names = OrderedDict() if prepared.prepare_threshold is None else prepared._names
     sent: list[_Unprepared | None] = []  # an entry for each reply to come

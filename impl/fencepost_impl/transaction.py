@@ -156,7 +156,8 @@ class OwnTransaction:
         try:
             if pgconn.transaction_status != _IDLE:
                 with suppress(psycopg.Error):
-                    pipeline.exchange(self.connection, pipeline.encode([_ROLLBACK], own_adapter()), False)
+                    queries = pipeline.encode([_ROLLBACK], own_adapter())
+                    pipeline.exchange(self.connection, queries, binary=False)
         finally:
             if pgconn.transaction_status != _IDLE:
                 pgconn.finish()

@@ -158,9 +158,9 @@ class PostgresChannel(Channel):
 
     def from_server(self, data: bytes) -> None:
         for whole in self._responses.feed(data):
-            kind = whole[:1]
             if self.closing:
                 return
+            kind = whole[:1]
             if kind == b"E":
                 self._failed(error_fields(whole))
             if self.running:
