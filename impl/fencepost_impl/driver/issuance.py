@@ -35,6 +35,7 @@ class Calls:
     def __init__(self, actor: Actor, settings: Args) -> None:
         self._actor = actor
         self._pooled = PostgresIssuanceRecoveryStore(actor.pool)
+        self._held: dict[str, Record] = {}  # what this actor's latest change of each request returned
 
     def _store(self) -> PostgresIssuanceRecoveryStore | TransactionalIssuanceRecoveryStore:
         actor = self._actor
@@ -61,11 +62,20 @@ class Calls:
         return _json(self._store().get(args["requestId"]))
 
     def claim(self, args: Args) -> Any:
-        return _json(self._store().claim(args["requestId"]))
+        return self._hold(self._store().claim(args["requestId"]))
 
     def transition(self, args: Args) -> Any:
-        store = self._store()
-        return _json(store.transition(args["requestId"], args["token"], args["revision"], args["action"]))
+        store, held = self._store(), self._held.get(args["requestId"])
+        if held and (held.lease_token, held.revision) == (args["token"], args["revision"]):
+            return self._hold(store.advance(held, args["action"]))
+        return self._hold(
+            store.transition(args["requestId"], args["token"], args["revision"], args["action"])
+        )
+
+    def _hold(self, record: Record | None) -> Any:
+        if record:
+            self._held[record.request_id] = record
+        return _json(record)
 
     def corrupt(self, args: Args) -> None:
         record = args["record"]

@@ -7,8 +7,9 @@ from typing import Any
 import orjson
 
 from fencepost_impl.clock import to_micros
+from fencepost_impl.issuance.held import Version
 from fencepost_impl.issuance.validation import encoded, keccak, parse_record, remember_valid
-from fencepost_impl.issuance.values import IssuanceError, Record
+from fencepost_impl.issuance.values import MEMBERS, IssuanceError, Record
 from fencepost_impl.pipeline import Row, Statement
 from fencepost_spec.issuance import TABLE, Code
 
@@ -28,11 +29,12 @@ INSERT INTO {TABLE}
     (record, request_id, revision, phase, lease_token, lease_until, next_attempt_at, created_at, updated_at)
 """
 # The server writes the times, which spares a round trip to fetch its clock.
+_INSTANT_NOW = "date_trunc('milliseconds', clock_timestamp(), 'UTC') AS instant"
+_MS = "LATERAL (SELECT (extract(epoch FROM instant) * 1000)::bigint AS ms) AS counted"
 _INSERT_NOW = f"""{INSERT_INTO}
 SELECT %s::jsonb || jsonb_build_object('nextAttemptAtMs', ms, 'createdAtMs', ms, 'updatedAtMs', ms),
     %s, %s, %s, NULL, NULL, instant, instant, instant
-FROM (SELECT date_trunc('milliseconds', clock_timestamp(), 'UTC') AS instant) AS clock,
-    LATERAL (SELECT (extract(epoch FROM instant) * 1000)::bigint AS ms) AS counted
+FROM (SELECT {_INSTANT_NOW}) AS clock, {_MS}
 WHERE ms >= 0
 ON CONFLICT (request_id) DO NOTHING RETURNING created_at"""
 
@@ -41,7 +43,21 @@ _UPDATE = f"""
 UPDATE {TABLE}
 SET record = %s, revision = %s, phase = %s, lease_token = %s,
     lease_until = {INSTANT}, next_attempt_at = {INSTANT}, updated_at = {INSTANT}
-WHERE request_id = %s AND revision = %s AND clock_timestamp() < {INSTANT}"""
+WHERE request_id = %s AND revision = %s AND clock_timestamp() < {INSTANT}
+RETURNING ctid::text, xmin::text"""
+
+# A promoted standby or another database may reuse a version, but not with this token and revision.
+_LOCK_UNCHANGED = f"""
+SELECT FROM {TABLE} WHERE ctid = %s::tid AND xmin = %s::xid AND lease_token = %s AND revision = %s
+FOR UPDATE"""
+# Only the members that change are sent, since parsing JSON is much of the server's work.
+_UPDATE_NOW = f"""
+UPDATE {TABLE}
+SET record = (record - %s::text[]) || (%s::jsonb || jsonb_build_object('updatedAtMs', ms)),
+    revision = %s, phase = %s, lease_token = %s, lease_until = {INSTANT}, updated_at = instant
+FROM (SELECT {_INSTANT_NOW} FROM ({_LOCK_UNCHANGED}) AS locked) AS clock, {_MS}
+WHERE ctid = %s::tid AND ms >= 0 AND ms < %s
+RETURNING ctid::text, xmin::text, ms"""
 
 
 def interval(millis: float | None) -> str | None:
@@ -74,6 +90,18 @@ def update(old: Record, new: Record, lease_until_ms: int | None) -> Statement:
     times = map(interval, (new.lease_until_ms, new.next_attempt_at_ms, new.updated_at_ms))
     guard = [old.request_id, old.revision, interval(lease_until_ms)]
     return Statement(_UPDATE, [*values, *times, *guard], partial(remember_valid, text))
+
+
+def update_now(old: Record, version: Version, new: Record, until_ms: int) -> Statement:
+    """Stamps `new` with database time and writes it, if that is before `until_ms` and the row is as it was.
+
+    It returns the new version and the time.
+    """
+    changes = [(name, now) for name, was, now in zip(MEMBERS, old, new, strict=True) if now is not was]
+    removed = ",".join(name for name, value in changes if value is None)
+    added = orjson.dumps({name: value for name, value in changes if value is not None}).decode()
+    values = [f"{{{removed}}}", added, new.revision, new.phase, new.lease_token, interval(new.lease_until_ms)]
+    return Statement(_UPDATE_NOW, [*values, *version, old.lease_token, old.revision, version.ctid, until_ms])
 
 
 def checked_if_any(row: Row | None) -> Record | None:

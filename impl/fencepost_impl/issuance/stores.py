@@ -1,4 +1,7 @@
-"""The two stores. A change locks the row and reads the clock in one round trip, and writes in a second."""
+"""The two stores. A change locks the row and reads the clock in one round trip, and writes in a second.
+
+An owner who still has the row's latest version does both in one.
+"""
 
 from typing import Any
 
@@ -7,7 +10,8 @@ from psycopg_pool import ConnectionPool
 from fencepost_impl.clock import CLOCK
 from fencepost_impl.errors import Unavailable
 from fencepost_impl.issuance import rows, transitions
-from fencepost_impl.issuance.validation import encoded, new_input, remember_valid
+from fencepost_impl.issuance.held import Version, as_written, hold
+from fencepost_impl.issuance.validation import check_counts, encoded, new_input, remember_valid
 from fencepost_impl.issuance.values import Action, Input, IssuanceError, Record
 from fencepost_impl.pipeline import Connection
 from fencepost_impl.transaction import (
@@ -58,7 +62,7 @@ class _Store:
                 return None
             new = transitions.claimed(old, now)
             (updated,) = tx.commit(rows.update(old, new, new.lease_until_ms))
-        return new if updated.rowcount else None
+        return hold(new, Version(*updated.rows[0])) if updated.rowcount else None
 
     def transition(self, request_id: str, token: str | None, revision: int, action: Action) -> Record:
         """Apply the action, if `token` holds the lease and `revision` is current."""
@@ -66,12 +70,31 @@ class _Store:
             raise IssuanceError(Code.NOT_FOUND, "no record has this request id")
         with self._transactions.transaction() as tx:
             new, update = plan_transition(tx, request_id, token, revision, action)
-            require_written(*tx.commit(update))
-        return new
+            (updated,) = tx.commit(update)
+        require_written(updated)
+        return hold(new, Version(*updated.rows[0]))
 
     def advance(self, record: Record, action: Action) -> Record:
         """`transition`, from the record that your claim or your last transition returned."""
-        return self.transition(record.request_id, record.lease_token, record.revision, action)
+        written = as_written(record)
+        new = written and self._advance_unread(*written, action)
+        return new or self.transition(record.request_id, record.lease_token, record.revision, action)
+
+    def _advance_unread(self, old: Record, version: Version, action: Action) -> Record | None:
+        """None if it wrote nothing. Only a reading of the row can say which refusal is the right one."""
+        try:
+            check_counts(old)
+            plan = transitions.untimed(old, action)
+        except IssuanceError:
+            return None
+        if plan is None:
+            return None
+        with self._transactions.transaction() as tx:
+            (updated,) = tx.commit(rows.update_now(old, version, *plan))
+        if (row := updated.row) is None:
+            return None
+        ctid, xmin, now = row
+        return hold(plan[0]._replace(updated_at_ms=now), Version(ctid, xmin))
 
     def _get(self, request_id: str, lock: bool) -> Record | None:
         if not _can_exist(request_id):

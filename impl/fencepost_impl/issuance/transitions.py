@@ -74,6 +74,17 @@ def transitioned(record: Record, token: Any, revision: Any, action: Any, now: in
     return record._replace(revision=record.revision + 1, updated_at_ms=now, **changes)
 
 
+def untimed(record: Record, action: Any) -> tuple[Record, int] | None:
+    """The owner's transition but for `updated_at_ms`, and the time before which it is allowed."""
+    new = transitioned(record, record.lease_token, record.revision, action, now=0)
+    if action["kind"] == "defer":  # more of its record depends on the time
+        return None
+    assert record.lease_until_ms is not None
+    if "submission" in action:
+        return new, min(record.lease_until_ms, _deadline_ms(action["submission"]))
+    return new, record.lease_until_ms
+
+
 def _effect(record: Record, action: Mapping[str, Any], now: int) -> dict[str, Any]:
     match action["kind"]:
         case "prepare":
@@ -110,7 +121,11 @@ def _new_attempt(record: Record, value: Any, now: int) -> Submission:
 
 
 def is_expired(attempt: Submission, now: int) -> bool:
-    return attempt["operation"]["deadline"] * 1000 <= now
+    return _deadline_ms(attempt) <= now
+
+
+def _deadline_ms(attempt: Submission) -> int:
+    return int(attempt["operation"]["deadline"]) * 1000
 
 
 def _category(action: Mapping[str, Any], allowed: tuple[str, ...]) -> Any:

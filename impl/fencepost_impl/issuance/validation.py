@@ -219,10 +219,14 @@ def parse_record(value: Any) -> Record:
         raise IssuanceError(Code.RECORD_INVALID, error.reason) from None
     except ValueError, TypeError:
         raise IssuanceError(Code.RECORD_INVALID, "the record has no canonical form") from None
-    # Checked every time, since a transition can take a valid record past their limit.
+    check_counts(record)
+    return record
+
+
+def check_counts(record: Record) -> None:
+    """For a record that this process made too, since a change can take a valid one past their limit."""
     revision, attempts = spec.is_positive(record.revision), spec.is_natural(record.attempts)
     _rules(Code.RECORD_INVALID, "record", revision=revision, attempts=attempts)
-    return record
 
 
 def _record(value: Any) -> Record:

@@ -46,14 +46,14 @@ def trips_of_each_call(store, relay, request_id):
 def test_a_pooled_call_takes_at_most_two_round_trips_from_first_use(relay):
     store = PostgresIssuanceRecoveryStore(relay.pool)
     for n in range(7):
-        assert trips_of_each_call(store, relay, f"r{n}") == [1, 2, 2, 2, 2, 2, 2, 2, 2, 1]
+        assert trips_of_each_call(store, relay, f"r{n}") == [1, 2, 2, 2, 1, 1, 1, 1, 2, 1]
 
 
 def test_a_call_in_the_callers_transaction_takes_at_most_two_round_trips(relay):
     with relay.pool.connection() as connection, connection.transaction():
         store = TransactionalIssuanceRecoveryStore(connection)
         for n in range(7):
-            assert trips_of_each_call(store, relay, f"r{n}") == [1, 2, 2, 1, 2, 2, 2, 2, 1, 1]
+            assert trips_of_each_call(store, relay, f"r{n}") == [1, 2, 2, 1, 1, 1, 1, 1, 1, 1]
 
 
 @pytest.mark.parametrize(("lose", "phase"), [("request", "reserved"), ("reply", "prepared")])

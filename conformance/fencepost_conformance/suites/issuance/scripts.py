@@ -258,12 +258,12 @@ def in_lockstep[S: Hashable](history: History[S], race: Callable[[History[S]], P
         history.advance(1, limit=1)
 
 
-def a_lease_ends_at_each_statement(history: Run, op: str) -> None:
+def a_lease_ends_at_each_statement(history: Run, kind: str) -> None:
     history.call(0, reserve())
     for lead in range(1, _MAX_STATEMENTS):
         history.move_clock(max(deadlines_of(history.state)))
         lease_end = (history.now // 1000 + spec.LEASE_MS) * 1000
-        history.start(0, claim() if op == "claim" else transition(history, history.call(0, claim()), "defer"))
+        history.start(0, claim() if kind == "claim" else transition(history, history.call(0, claim()), kind))
         history.advance(0, limit=lead)
         if history.idle(0):
             return
@@ -284,6 +284,17 @@ def a_lease_ends_during_a_lock_wait(history: Run) -> None:
     history.advance(1)
     move_to(history, "leaseUntilMs")
     history.finish(0)
+
+
+def an_owner_waits_for_a_reader(history: Run, lease_ends: bool) -> None:
+    """The row does not change meanwhile, so the server does not work out a waiting UPDATE afresh."""
+    request = transition(history, leased(history), "prepare")
+    history.call(1, Request("begin"))
+    history.call(1, get())
+    history.start(0, request)
+    history.advance(0)
+    move_to(history, "leaseUntilMs", 0 if lease_ends else -1)
+    history.call(1, Request("commit"))
 
 
 def backoff_grows_to_its_cap(history: Run) -> None:
@@ -339,6 +350,18 @@ def damaged_rows(history: Run) -> None:
         history.call(1, request)
 
 
+def a_row_changes_under_its_owner(history: Run) -> None:
+    """The token and revision stay, so a driver that trusts its own copy of the record goes wrong."""
+    record = leased(history)
+    request = transition(history, record, "prepare")
+    history.call(1, Request("corrupt", {"record": edited(record, {"input.request.checkId": "other"})}))
+    history.call(0, request)
+    history.call(1, Request("corrupt", {"record": record, "columns": {"phase": "blocked"}}))
+    history.call(0, request)
+    history.call(1, Request("corrupt", {"record": {**record, "attempts": 7}}))
+    history.call(0, request)
+
+
 def a_callers_transaction(history: Run, ending: str) -> None:
     history.call(0, Request("begin"))
     history.move_clock(history.now + 1000)  # the calls' time is not the transaction's
@@ -382,14 +405,16 @@ TOURS: list[Callable[[Run], object]] = [
     a_neighbour_does_not_wait,
     arguments_of_the_wrong_kind,
     *(partial(in_lockstep, race=race) for race in RACES),
-    *(partial(a_lease_ends_at_each_statement, op=op) for op in ("claim", "transition")),
+    *(partial(a_lease_ends_at_each_statement, kind=kind) for kind in ("claim", "defer", "prepare")),
     a_process_starts_during_a_write,
     a_lease_ends_during_a_lock_wait,
+    *(partial(an_owner_waits_for_a_reader, lease_ends=ends) for ends in (False, True)),
     backoff_grows_to_its_cap,
     attempts_expire_and_repeat,
     the_attempt_limit,
     counters_pass_32_bits,
     damaged_rows,
+    a_row_changes_under_its_owner,
     partial(a_callers_transaction, ending="commit"),
     partial(a_callers_transaction, ending="rollback"),
     *(partial(a_callers_read_holds, against=request) for request in (claim(), get())),
