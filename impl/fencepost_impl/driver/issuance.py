@@ -66,11 +66,12 @@ class Calls:
 
     def transition(self, args: Args) -> Any:
         store, held = self._store(), self._held.get(args["requestId"])
-        if held and (held.lease_token, held.revision) == (args["token"], args["revision"]):
-            return self._hold(store.advance(held, args["action"]))
-        return self._hold(
-            store.transition(args["requestId"], args["token"], args["revision"], args["action"])
-        )
+        token, revision, action = args["token"], args["revision"], args["action"]
+        if held is None:
+            return self._hold(store.transition(args["requestId"], token, revision, action))
+        if (held.lease_token, held.revision) != (token, revision):
+            held = held._replace(lease_token=token, revision=revision)
+        return self._hold(store.advance(held, action))
 
     def _hold(self, record: Record | None) -> Any:
         if record:

@@ -27,7 +27,7 @@ def hold(record: Record, version: Version) -> Record:
 
 def as_written(record: Record) -> tuple[Record, Version] | None:
     """What `hold` was given, if this record came from it."""
-    if not isinstance(record, _Held) or record.written is None:
+    if (written := getattr(record, "written", None)) is None:
         return None
-    text, version = record.written
+    text, version = written
     return Record._make(orjson.loads(text)), version

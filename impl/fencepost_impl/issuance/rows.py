@@ -28,7 +28,7 @@ INSERT_INTO = f"""
 INSERT INTO {TABLE}
     (record, request_id, revision, phase, lease_token, lease_until, next_attempt_at, created_at, updated_at)
 """
-# The server writes the times, which spares a round trip to fetch its clock.
+# In the statements that use these, the server writes the times, which spares a round trip to fetch its clock.
 _INSTANT_NOW = "date_trunc('milliseconds', clock_timestamp(), 'UTC') AS instant"
 _MS = "LATERAL (SELECT (extract(epoch FROM instant) * 1000)::bigint AS ms) AS counted"
 _INSERT_NOW = f"""{INSERT_INTO}
