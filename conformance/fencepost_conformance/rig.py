@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
 
@@ -17,11 +18,12 @@ from fencepost_conformance.errors import SetupError
 from fencepost_conformance.scheduler import Scheduler
 from fencepost_conformance.servers import postgres
 from fencepost_conformance.suite import ACTORS, Service, Suite
-from fencepost_conformance.wire.channel import Address
+from fencepost_conformance.wire.channel import Address, Proxy
 from fencepost_conformance.wire.loop import Loop
 from fencepost_conformance.wire.postgres import PostgresChannel
 from fencepost_spec.protocol import Greeting
 
+_MAX_SOCKET_PATH = 103  # bytes, on macOS
 _SESSION = {
     "timezone": "Asia/Kathmandu",  # code that assumes UTC, or whole hours, goes wrong
     "deadlock_timeout": "1ms",  # the server judges cycles, and there is no reason to wait for it
@@ -67,12 +69,12 @@ def _launched(
                 f"ALTER DATABASE {admin.info.dbname} SET {name} = '{value}'; SET {name} = '{value}'"
             )
         clock = Clock(admin)
+        sockets = stack.enter_context(TemporaryDirectory(prefix="fencepost-"))
         loop = stack.enter_context(closing(Loop()))
         service = stack.enter_context(starting)
         actors = [stack.enter_context(closing(Actor(index, loop))) for index in range(ACTORS)]
         for actor in actors:
-            port = actor.proxy.listen(_address(admin.info), PostgresChannel)
-            environment = _environment(admin.info, port) | service.environment(actor)
+            environment = _listen(actor.proxy, admin.info, sockets) | service.environment(actor)
             actor.launch = partial(Driver, loop, command, environment)
         yield Scheduler(suite, actors, admin, clock, service, command.timeout)
 
@@ -90,10 +92,16 @@ def _address(server: psycopg.ConnectionInfo) -> Address:
     return (server.hostaddr, server.port)
 
 
-def _environment(server: psycopg.ConnectionInfo, port: int) -> dict[str, str]:
+def _listen(proxy: Proxy, server: psycopg.ConnectionInfo, sockets: str) -> dict[str, str]:
+    """Open the ways to the server, and return the variables that tell a driver of them."""
+    port = proxy.listen(_address(server), PostgresChannel)
+    path = f"{sockets}/.s.PGSQL.{port}"
+    if fits := len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
+        proxy.listen_at(path, _address(server), PostgresChannel)
     login = f"{quote(server.user, safe='')}:{quote(server.password, safe='')}"
     return {
         "PGHOST": "127.0.0.1",
+        "FENCEPOST_SOCKET_HOST": sockets if fits else "127.0.0.1",
         "PGPORT": str(port),
         "PGDATABASE": server.dbname,
         "PGUSER": server.user,

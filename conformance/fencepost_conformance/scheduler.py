@@ -127,8 +127,9 @@ class Scheduler:
             assert actor.call is not None
             limit -= 1
             # While nobody waits, a statement wakes nobody, so the next can follow without a look around.
-            others = [c for c in self._still.channels() if c.proxy is not proxy or c.late] if limit else []
-            if burst := bool(limit) and not any(channel.busy for channel in others):
+            others = [c for c in self._still.channels() if c.proxy is not proxy or c.late]
+            in_order = not any(channel.busy for channel in others)
+            if in_order and limit:
                 proxy.credit, proxy.until, limit = limit, until, 0
                 unchecked = until in ("answer", "ask") and proxy.credit > _LONG_PIPELINE
                 proxy.alone = unchecked and not self.session_locks and not any(map(_active, others))
@@ -139,11 +140,11 @@ class Scheduler:
                     actor.reply(reply := replier(actor, actor.questions[0]))
                     yield Replied(actor.index, actor.call, reply)
                 for _ in self._still.settling():
-                    if burst and proxy.finished:
+                    if in_order and proxy.finished:
                         yield from (Ran((statement,)) for statement in self._finished())
             finally:
                 limit, proxy.credit, proxy.alone = limit + proxy.credit, 0, False
-            yield from self._report(in_order=burst)
+            yield from self._report(in_order)
 
     def land(self, actor: Actor) -> list[Event]:
         assert actor.late

@@ -48,7 +48,7 @@ say(protocol=1, suites={"tally": {}})
 libpq = None
 for call in map(orjson.loads, sys.stdin.buffer):
     if not libpq:
-        libpq = psycopg.pq.PGconn.connect(b"")
+        libpq = psycopg.pq.PGconn.connect(b"host=" + os.environb[b"FENCEPOST_SOCKET_HOST"])
         if call["op"] == "setup":
             libpq.exec_(SETUP)
         for name, statement in {**ADD, b"reset": b"UPDATE tally SET count = 0"}.items():

@@ -27,7 +27,7 @@ STEPS = [
     "COMMIT",
 ]
 LIBPQ = shlex.join([sys.executable, str(Path(__file__).with_name("libpq_driver.py"))])
-DRIVERS = (DriverCommand(f"{LIBPQ} pipeline"), DriverCommand(LIBPQ), driver("lean"))
+DRIVERS = (DriverCommand(f"{LIBPQ} pipeline"), DriverCommand(LIBPQ), driver("lean", "unix"))
 
 
 class TwoAdds(TallySuite):

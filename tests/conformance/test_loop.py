@@ -2,6 +2,7 @@
 
 import random
 import socket
+import time
 from contextlib import closing
 
 import pytest
@@ -28,6 +29,13 @@ def test_writes_that_outgrow_the_socket_arrive_whole_and_in_order_both_ways(loop
     assert not loop.poll(0)  # nobody still waits to write
     for end in ends:
         end.close()
+
+
+@pytest.mark.parametrize("seconds", [0.0001, 0.0008, 0.02])
+def test_a_silent_wait_is_never_cut_short(loop, seconds):
+    began = time.monotonic()
+    assert not loop.poll(seconds)
+    assert time.monotonic() - began >= seconds
 
 
 @pytest.mark.parametrize("seconds", [0, 0.0001, 10])

@@ -1,6 +1,8 @@
 """The proxy, the scheduler and the virtual clock, on a real server, with hand-written SQL."""
 
 import ast
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -51,7 +53,7 @@ class Session:
         return self.scheduler.admin.execute("SELECT count FROM tally WHERE key = 'a'").fetchone()[0]
 
 
-@pytest.fixture(scope="module", params=["simple", "extended", "pipeline"])
+@pytest.fixture(scope="module", params=["simple", "extended", "pipeline", "unix"])
 def scheduler(request, server):
     with rig(SUITE, server, driver(request.param)) as scheduler:
         yield scheduler
@@ -66,6 +68,17 @@ def session(scheduler):
 
 def micros(expression):
     return f"SELECT (extract(epoch FROM ({expression})::timestamptz) * 1e6)::bigint"
+
+
+@pytest.mark.parametrize(("name", "offered"), [("a", True), ("a" * 100, False)])
+def test_a_socket_is_offered_in_private_if_its_path_fits(server, monkeypatch, name, offered):
+    with tempfile.TemporaryDirectory(prefix=name) as scratch:
+        monkeypatch.setattr(tempfile, "tempdir", scratch)
+        with rig(SUITE, server, driver("unix")) as scheduler:
+            assert Session(scheduler).call(0, "SELECT 2") == (2,)
+            (private,) = Path(scratch).iterdir()
+            assert (private.stat().st_mode & 0o077, any(private.iterdir())) == (0, offered)
+        assert not private.exists()
 
 
 def test_each_statement_is_a_step_however_it_was_batched(session):

@@ -70,7 +70,7 @@ class Proxy:
         return int(listener.getsockname()[1])
 
     def listen_at(self, path: str, server: Address, kind: Kind) -> None:
-        """The same on a unix socket, for a server that asks for no password."""
+        """The same on a unix socket, which a private directory can keep from other users."""
         self._serve(socket.create_server(path, family=socket.AF_UNIX), server, kind)
 
     def _serve(self, listener: socket.socket, server: Address, kind: Kind) -> None:

@@ -2,9 +2,13 @@
 
 import os
 import select
+import time
 from collections.abc import Callable
-from selectors import EVENT_READ, EVENT_WRITE, DefaultSelector
+from selectors import EVENT_READ, EVENT_WRITE, DefaultSelector, SelectorKey
 from typing import Protocol
+
+_AWAKE = 0.0004  # seconds for which a wait stays awake
+_CROWDED = 0.03  # seconds for which none does, once the core is wanted
 
 
 class File(Protocol):
@@ -15,6 +19,7 @@ class File(Protocol):
 class Loop:
     def __init__(self) -> None:
         self._selector = DefaultSelector()
+        self._crowded_until = 0.0
 
     def watch(self, file: File, events: int, ready: Callable[[int], None]) -> None:
         """From now on call `ready` with those of these events that are due."""
@@ -28,13 +33,27 @@ class Loop:
 
     def poll(self, seconds: float) -> bool:
         """Handle whatever is ready within the time; say whether anything was."""
-        if 0 < seconds < 0.001:  # a selector counts in milliseconds
-            select.select([self._selector], (), (), seconds)
-            seconds = 0
-        due = self._selector.select(seconds)
+        due = self._wait(seconds)
         for key, events in due:
             key.data(events)
         return bool(due)
+
+    def _wait(self, seconds: float) -> list[tuple[SelectorKey, int]]:
+        now = time.monotonic()
+        if seconds and now > self._crowded_until:
+            # Waking an idle core takes longer than most replies do, so the wait starts awake.
+            until = now + min(seconds, _AWAKE)
+            while not (due := self._selector.select(0)) and now < until:
+                os.sched_yield()
+                before, now = now, time.monotonic()
+                if now - before > _AWAKE:  # another process had a use for this core
+                    self._crowded_until = now + _CROWDED
+            if due or seconds <= _AWAKE:
+                return due
+        if 0 < seconds < 0.001:  # a selector counts in milliseconds
+            select.select([self._selector], (), (), seconds)
+            seconds = 0
+        return self._selector.select(seconds)
 
     def close(self) -> None:
         self._selector.close()

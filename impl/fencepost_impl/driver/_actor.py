@@ -1,5 +1,6 @@
 """What the driver process gives a suite: connections, the caller's transaction and a line to the harness."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -13,6 +14,7 @@ from fencepost_impl.transaction import Database, OwnTransaction
 Args = dict[str, Any]
 
 _OPTIONS = {
+    "host": os.environ.get("FENCEPOST_SOCKET_HOST"),
     # The library must work under any default, and this one shows a transaction that names no level.
     "options": r"-c default_transaction_isolation=repeatable\ read",
     # Faults keep connections young. Each statement still runs both unprepared and prepared.

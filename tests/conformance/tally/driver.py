@@ -1,11 +1,13 @@
 """A counter in a few lines of psycopg, for testing the harness. Arguments name its flaws and its protocol."""
 
 import json
+import os
 import sys
 
 import psycopg
 
 FLAGS = set(sys.argv[1:])
+HOST = os.environ["FENCEPOST_SOCKET_HOST" if "unix" in FLAGS else "PGHOST"]
 # The sleep only widens the gap between the read and the write.
 RACY_FUNCTION = """CREATE FUNCTION add(k text, OUT n int, OUT at bigint) LANGUAGE plpgsql AS $$ BEGIN
     SELECT count + 1, extract(epoch FROM now()) * 1e6 INTO n, at FROM tally WHERE key = k;
@@ -29,7 +31,7 @@ class Tally:
             if self.private:
                 raise psycopg.OperationalError
             cursor = psycopg.ClientCursor if "simple" in FLAGS else psycopg.Cursor
-            self.db = psycopg.connect(autocommit=True, cursor_factory=cursor)
+            self.db = psycopg.connect(host=HOST, autocommit=True, cursor_factory=cursor)
         if "pipeline" in FLAGS:
             with self.db.pipeline():
                 cursors = [self.db.execute(*statement) for statement in statements]
