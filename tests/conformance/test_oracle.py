@@ -100,6 +100,14 @@ BEGUN = CLAIMED + start(2, "begin") + ran(2) + says(2, ok=None)
 PRIVATE = BEGUN + start(5, "write", private=True, token="t") + ran(5) + says(5, ok=1)
 COMMITTED = start(8, "commit", private=True) + commit(8) + says(8, ok=None)
 ROLLED_BACK = start(8, "rollback", private=True) + ran(8, ended=True) + says(8, ok=None)
+OVERTAKEN = (
+    PRIVATE
+    + start(11, "read", private=True)
+    + fault(11, "timeout")
+    + says(11, error="unavailable")
+    + whole(3, "write", {"ok": 1}, token="t")
+)
+BAD_WRITE = start(14, "write", private=True, token="nobody's") + says(14, error="lost")
 LATE = WRITING + fault(2, "late_commit")
 BOTH = WRITING + start(3, "write", token="t") + ran(3)
 TOGETHER = [Ran(commit(2)[0].statements + commit(3)[0].statements)]
@@ -132,6 +140,7 @@ ACCEPTED = {
     "a caller's write is private until it commits": PRIVATE + reads(0) + COMMITTED + reads(1, 33),
     "a caller's rollback": PRIVATE + ROLLED_BACK + reads(0),
     "a caller sees its own write": PRIVATE + start(11, "read", private=True) + ran(11) + says(11, ok=1),
+    "a refusal in a failed transaction whose row has since changed": OVERTAKEN + BAD_WRITE,
     "a question and its reply": [*NOTIFYING, Asked(1, 1, "send", 0), Replied(1, 1, "x"), *says(1, ok="x")],
     "numbers are doubles": reads(0.0),
 }
@@ -209,6 +218,15 @@ REJECTED = {
     ),
     "a private write seen by another": (PRIVATE + reads(1), "read"),
     "a rolled-back write that stays": (PRIVATE + ROLLED_BACK + reads(1), "read"),
+    "a refusal in a live transaction whose row has changed": (
+        PRIVATE + whole(3, "write", {"ok": 1}, token="t") + BAD_WRITE,
+        "GEN-12",
+    ),
+    "a write in a failed transaction whose row has since changed": (
+        OVERTAKEN + start(14, "write", private=True, token="t") + ran(14) + says(14, ok=2),
+        "GEN-12",
+    ),
+    "a commit of a failed transaction whose row has since changed": (OVERTAKEN + COMMITTED, "GEN-12"),
     "a row changed under the caller": (
         PRIVATE + whole(3, "write", {"ok": 1}, token="t") + COMMITTED,
         "GEN-12",

@@ -11,7 +11,7 @@ from fencepost_conformance.oracle.matching import Difference, as_json, differenc
 from fencepost_conformance.oracle.mistakes import mistake_behind
 from fencepost_conformance.oracle.world import Position, World
 from fencepost_conformance.oracle.worlds import Excuse, Oracle
-from fencepost_model.core import Ask, Call
+from fencepost_model.core import UNAVAILABLE, Ask, Call
 
 _EXCUSES: dict[Excuse, str] = {"indefinite refusal": "GEN-03", "stale time": "", "process clock": "GEN-05"}
 _YEAR = 365 * 86_400 * 10**6
@@ -76,7 +76,8 @@ def _plain_cause(
         return "GEN-04"
     if any(_is_real_time(d.actual, d.expected) for d in nearest):
         return "GEN-05"
-    if progress.started.private and all(_pulled_away(oracle, w, event) for w in oracle.worlds):
+    going_on = (world for world in oracle.worlds if world.open[event.call].at != UNAVAILABLE)
+    if progress.started.private and all(_pulled_away(oracle, world, event) for world in going_on):
         return "GEN-12"
     return None
 

@@ -250,6 +250,13 @@ class Oracle[S: Hashable]:
                 for now in self._readings(progress, position)
                 for step in self.model_steps(state, now, call)
             ]
+        elif progress.faulted:
+            # A failed transaction has let go of its rows. A call in it can still answer, but change nothing.
+            options += [
+                (world.state, self.now, step)
+                for step in self.model_steps(world.state, self.now, call)
+                if step.state == world.state
+            ]
         if progress.faulted and key > 0:
             options += [
                 (world.state, position.since, replace(step, local=True))
