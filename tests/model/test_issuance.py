@@ -151,3 +151,13 @@ LATER = {"updatedAtMs": FULL["leaseUntilMs"]}
 def test_each_invariant_can_fail(old, change, requirement):
     new = {**old, "revision": old["revision"] + 1, **change}
     assert list(invariants.broken_by(old, new)) == [requirement]
+
+
+def test_a_call_that_claims_twice_gets_two_tokens():
+    run = Run()
+    run.play({"op": "reserve", "args": {"input": INPUT}, "at_ms": 0})
+    call = Call(2, 0, "claim", freeze({"requestId": ID}))
+    first = MODEL.step(run.state, 0, call)[0]
+    second = MODEL.step(first.state, LEASE_MS * 1000, call)[0]
+    assert first.then.value["leaseToken"] != second.then.value["leaseToken"]
+    assert not list(MODEL.broken(first.state, second.state))

@@ -153,7 +153,7 @@ def _claim(state: Journal, now: int, call: Call, record: Json | None) -> Steps:
     _check_time(now)
     if reason := transitions.why_not_due(record, now):
         return [Step(state, Ok(None), (reason,))]
-    change = transitions.claim(record, now, call.fresh("token"))
+    change = transitions.claim(record, now, transitions.new_token(record, call))
     claimed = transitions.revised(record, now, change)
     steps = [
         Step(state.save(claimed), Ok(claimed), change.because, takeover="leaseToken" in record),

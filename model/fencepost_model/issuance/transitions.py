@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from fencepost_model.core import Symbol, freeze
+from fencepost_model.core import Call, Symbol, freeze
 from fencepost_model.issuance.validation import (
     Json,
     check_preparation,
@@ -69,6 +69,12 @@ def why_not_due(record: Json, now: int) -> str | None:
     if record.get("leaseUntilMs", now) > now:
         return "ISS-13"
     return None
+
+
+def new_token(record: Json, call: Call) -> Symbol:
+    """One call can claim twice: by a commit that lands late, and by trying again once that lease is over."""
+    token = call.fresh("token")
+    return call.fresh("token", int(record["revision"])) if record.get("leaseToken") == token else token
 
 
 def claim(record: Json, now: int, token: Symbol) -> Change:

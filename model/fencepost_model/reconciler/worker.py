@@ -89,7 +89,7 @@ def _claim(state: Recovery, now: int, call: Call, request_id: str, *because: str
     if row.damage:
         flagged = replace(state, flags=state.flags | {request_id: Flag.DAMAGED})
         return Step(flagged, _ended(request_id, Outcome.DAMAGED), ("REC-24", *because))
-    token = call.fresh("token")
+    token = transitions.new_token(row.record, call)
     turn = Turn(transitions.revised(row.record, now, transitions.claim(row.record, now, token)), now)
     then, why = _go_on(call, turn)
     claimed = replace(state, journal=state.journal.save(turn.record))

@@ -267,6 +267,15 @@ def a_commit_goes_wrong(history: Run, phase: str, response: str, fault: FaultNam
     history.fault(0, fault)
 
 
+def a_claim_lands_after_its_lease(history: Run) -> None:
+    """By then the row is due again, so a worker that tried the step afresh would claim it a second time."""
+    due(history)
+    history.start(0, work(history))
+    history.advance(0, "commit")
+    history.fault(0, "late_commit")
+    history.move_clock(history.now + LEASE_MS * 1000)
+
+
 _COMMIT_FAULTS: tuple[FaultName, ...] = ("lost_reply", "lost_request", "late_commit", "crash")
 
 TOURS: list[Callable[[Run], object]] = [
@@ -275,6 +284,7 @@ TOURS: list[Callable[[Run], object]] = [
     *(partial(the_oldest_goes_first, ages=ages) for ages in ((1, 2, 3), (3, 2, 1), (2, 3, 1))),
     *(partial(a_backlog, response=response) for response in ("confirmed", "receipt_pending")),
     a_lease_ends,
+    a_claim_lands_after_its_lease,
     a_flag_changes_and_goes,
     damaged_during_a_turn,
     *(partial(a_flags_commit_goes_wrong, fault=fault) for fault in _COMMIT_FAULTS),
