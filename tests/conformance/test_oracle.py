@@ -45,11 +45,16 @@ class Lease(Model):
                 return Step(state, Error("lost"), ("expired",), after_locks="fresh")
             case "write":
                 return Step((token, until, writes + 1), Ok(writes + 1), ("written",), after_locks="fresh")
+            case "stamp":
+                return Step((token, now, writes), Ok(now - START), ("stamped",))
             case "notify":
                 return Step(state, Ask("send", writes, call.then("sent")), ("notified",))
             case "sent":
                 return Step(state, Ok(call.reply))
         return Step(state, Ok(writes), ("read",))
+
+    def broken(self, before, after):
+        return ["onwards"] if after[1] < before[1] else []
 
 
 class LeaseSuite(TallySuite):
@@ -111,6 +116,7 @@ BAD_WRITE = start(14, "write", private=True, token="nobody's") + says(14, error=
 LATE = WRITING + fault(2, "late_commit")
 BOTH = WRITING + start(3, "write", token="t") + ran(3)
 TOGETHER = [Ran(commit(2)[0].statements + commit(3)[0].statements)]
+OUTRUN = start(1, "stamp") + ran(1) + clock(5) + whole(2, "stamp", {"ok": 5}) + clock(6) + commit(1)
 NOTIFYING = start(1, "notify") + ran(1)
 
 ACCEPTED = {
@@ -141,6 +147,7 @@ ACCEPTED = {
     "a caller's rollback": PRIVATE + ROLLED_BACK + reads(0),
     "a caller sees its own write": PRIVATE + start(11, "read", private=True) + ran(11) + says(11, ok=1),
     "a refusal in a failed transaction whose row has since changed": OVERTAKEN + BAD_WRITE,
+    "a reading that would now break an invariant, and was not used": OUTRUN + says(1, ok=6),
     "a question and its reply": [*NOTIFYING, Asked(1, 1, "send", 0), Replied(1, 1, "x"), *says(1, ok="x")],
     "numbers are doubles": reads(0.0),
 }
@@ -227,6 +234,8 @@ REJECTED = {
         "GEN-12",
     ),
     "a commit of a failed transaction whose row has since changed": (OVERTAKEN + COMMITTED, "GEN-12"),
+    "a write by a reading that now breaks an invariant": (OUTRUN + says(1, ok=0), "onwards"),
+    "a model that breaks its own invariant": (CLAIMED + start(2, "stamp") + commit(2), "onwards"),
     "a row changed under the caller": (
         PRIVATE + whole(3, "write", {"ok": 1}, token="t") + COMMITTED,
         "GEN-12",

@@ -281,8 +281,13 @@ class Oracle[S: Hashable]:
                 if not isinstance(step.then, Call):
                     progress.uncommitted.append((Position(step.then, 0, step.because), world.bindings))
                 continue
-            if changes and (before, id(step)) not in self._sound:
-                self._check_invariants(before, step, call)
+            if changes and (broken := self._broken(before, step, call)):
+                if now == self.now and not self._excuse:
+                    raise Violation(broken, f"the model's own {call.op} step breaks this invariant")
+                # Others have since acted on a later time, so this reading is too old to write by.
+                if self._excuse != "stale time":
+                    continue
+                notes |= {("excused", step.after_locks or broken)}
             after = world
             if private and (changes or step.pinned):
                 steps = (*world.private.get(call.actor, ()), Private(call, now, step.then))
@@ -320,12 +325,16 @@ class Oracle[S: Hashable]:
             return [Step(state, UNAVAILABLE)]
         return self.model.interrupted(state, call)
 
-    def _check_invariants(self, before: S, step: Step[S], call: Call) -> None:
+    def _broken(self, before: S, step: Step[S], call: Call) -> str | None:
+        """The first invariant that the step breaks."""
+        if (before, id(step)) in self._sound or self._excuse in ("mistake", "process clock"):
+            return None
         # A caller's commit is several steps, each checked when it was taken.
-        if self.calls[call.id].started.op != "commit" and not self._excuse:
+        if self.calls[call.id].started.op != "commit":
             for requirement in self.model.broken(before, step.state):
-                raise Violation(requirement, f"the model's own {call.op} step breaks this invariant")
+                return requirement
         self._sound[before, id(step)] = step
+        return None
 
 
 def _merged(found: Iterable[tuple[World | None, Notes]]) -> dict[World, Notes]:
