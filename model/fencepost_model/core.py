@@ -146,6 +146,10 @@ class Model[S: Hashable](ABC):
         """The state once an actor has lost its memory."""
         return state
 
+    def delayed(self, state: S, call: Call) -> Call:
+        """The call that a late commit finishes, with whatever it needs from its actor's changing memory."""
+        return call
+
     def broken(self, before: S, after: S) -> Iterable[str]:
         """The requirements whose invariants this change of state breaks."""
         return ()

@@ -31,6 +31,9 @@ class Fallible[S: Hashable](Model[S]):
     def crashed(self, state: S, actor: int) -> S:
         return self._model.crashed(state, actor)
 
+    def delayed(self, state: S, call: Call) -> Call:
+        return self._model.delayed(state, call)
+
 
 def mistake_behind(model: Model[Any], settings: Mapping[str, Any], history: Sequence[Event]) -> str | None:
     """A requirement whose mistake the explanation needs. Of rival explanations, the lowest id wins."""

@@ -192,8 +192,14 @@ class Oracle[S: Hashable]:
             self._keep(lambda w: w.having(self.model.crashed(w.state, event.actor)))
             return
         if event.fault == "late_commit":
-            self._keep(lambda w: w.moved(-event.call, w.open[event.call]))
+            self._keep(partial(self._delayed, call=event.call))
         self._explore([event.call])
+
+    def _delayed(self, world: World, call: int) -> World:
+        position = world.open[call]
+        if isinstance(position.at, Call):
+            position = position._replace(at=self.model.delayed(world.state, position.at))
+        return world.moved(-call, position)
 
     def _replied(self, world: World, event: events.Replied) -> World:
         ask = world.open[event.call].at

@@ -31,6 +31,7 @@ from fencepost_spec.commands import (
 INVALID = Error(Code.INVALID.value)
 Steps = Step[State] | Sequence[Step[State]]
 
+_SENT_UNDER = "(settings)"  # among the arguments of a late commit's call
 _WORK = ("begin", "check", "recheck", "commit")
 _INTERRUPTED = {"commit": ("CMD-18",), "recovery": ("CMD-53",)}
 _MISBEHAVIOUR = {
@@ -50,8 +51,22 @@ class Commands(Model[State]):
         return State(frozendict({p.name: p.empty for p in self.participants}), config)
 
     def step(self, state: State, now: int, call: Call) -> Steps:
+        if _SENT_UNDER in call.args:
+            return self._as_sent(state, now, call)
         steps: Steps = getattr(self, f"on_{call.op}")(state, now, call)
         return steps
+
+    def delayed(self, state: State, call: Call) -> Call:
+        return replace(call, args=frozendict(call.args) | {_SENT_UNDER: state.settings_of(call.actor)})
+
+    def _as_sent(self, state: State, now: int, call: Call) -> Steps:
+        """A late commit follows the settings that its actor had then, and leaves it those that it has now."""
+        then = replace(state, reconfigured=state.reconfigured | {call.actor: call.args[_SENT_UNDER]})
+        found = self.step(then, now, replace(call, args=without(frozendict(call.args), _SENT_UNDER)))
+        return [
+            replace(step, state=replace(step.state, reconfigured=state.reconfigured))
+            for step in ([found] if isinstance(found, Step) else found)
+        ]
 
     def interrupted(self, state: State, call: Call) -> Sequence[Step[State]]:
         if call.op == "keep":  # the reservation is durable

@@ -12,11 +12,13 @@ from fencepost_conformance.suites.commands.calls import (
 from fencepost_conformance.suites.commands.suite import Script
 from fencepost_conformance.suites.counters.calls import (
     ELSEWHERE,
+    TOTP,
     VALUE_SECRET,
     attempt,
     configure,
     keys,
     policy,
+    probe,
     record_ring,
     retire_key,
     use,
@@ -146,6 +148,16 @@ def two_retirements(history: Run) -> None:
     history.call(2, execute(attempt(5)))
 
 
+def keys_change_before_a_commit_lands(history: Run) -> None:
+    """The charge was made under the old ring, and stands although the new one does not fit."""
+    history.call(0, probe(attempt(1, operation=TOTP)))
+    history.start(1, probe(attempt(2, operation=TOTP)))
+    history.advance(1, "commit")
+    history.fault(1, "late_commit")
+    history.call(1, configure(history, keys=keys(3)))
+    history.land(1)
+
+
 TOURS: tuple[Script, ...] = (
     rotation,
     *(
@@ -158,4 +170,5 @@ TOURS: tuple[Script, ...] = (
     retiring,
     retiring_elsewhere,
     two_retirements,
+    keys_change_before_a_commit_lands,
 )
