@@ -12,8 +12,8 @@ from fencepost_conformance.oracle.matching import as_json, map_leaves, spelled
 from fencepost_conformance.rig import rig
 from fencepost_conformance.search.runner import Runner
 from fencepost_conformance.servers.postgres import private_server
-from fencepost_conformance.simulation import Simulation, steps_of
-from fencepost_model.core import Anything, Ask, Call, Symbol, freeze
+from fencepost_conformance.simulation import Simulation
+from fencepost_model.core import Anything, Ask, Call, Symbol, freeze, steps_of
 from fencepost_spec import protocol
 from tests.conformance.general import driver_for
 from tests.generated import SPEC

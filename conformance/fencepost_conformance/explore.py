@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from fencepost_conformance import events
 from fencepost_conformance.oracle.matching import as_json, spelled
 from fencepost_conformance.results import Verdict
-from fencepost_conformance.simulation import Simulation, steps_of
+from fencepost_conformance.simulation import Simulation
 from fencepost_conformance.suite import Bounds, Happening, Pick, Request, Suite
-from fencepost_model.core import UNKNOWN, Answer, Ask, Call, Step, freeze
+from fencepost_model.core import UNKNOWN, Answer, Ask, Call, Step, freeze, steps_of
 
 MAX_STATES = 1_000_000
 

@@ -6,18 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from fencepost_conformance import events
 from fencepost_conformance.clock import START
-from fencepost_model.core import Answer, Ask, Call, Model, Ok, Step, freeze
+from fencepost_model.core import Answer, Ask, Call, Ok, freeze, steps_of
 
 if TYPE_CHECKING:
     from fencepost_conformance.suite import Happening, Request, Suite
 
 
 Replier = Callable[[Sequence[events.Asked]], Any]
-
-
-def steps_of[S: Hashable](model: Model[S], state: S, now: int, call: Call) -> Sequence[Step[S]]:
-    found = model.step(state, now, call)
-    return [found] if isinstance(found, Step) else found
 
 
 @dataclass

@@ -24,9 +24,9 @@ from fencepost_conformance.errors import SetupError
 from fencepost_conformance.explore import Divergence, Exploration, Explorer, opened
 from fencepost_conformance.files import raised_by, run_python
 from fencepost_conformance.oracle.matching import as_json, differences, spelled
-from fencepost_conformance.simulation import Simulation, steps_of
+from fencepost_conformance.simulation import Simulation
 from fencepost_conformance.suite import Bounds, Happening, Request, Suite
-from fencepost_model.core import Call, Model, Step
+from fencepost_model.core import Call, Model, Step, steps_of
 
 _PARAMETERS = {
     "step": ("shipped", "state", "now", "call"),

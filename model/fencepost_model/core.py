@@ -153,3 +153,8 @@ class Model[S: Hashable](ABC):
     def broken(self, before: S, after: S) -> Iterable[str]:
         """The requirements whose invariants this change of state breaks."""
         return ()
+
+
+def steps_of[S: Hashable](model: Model[S], state: S, now: int, call: Call) -> Sequence[Step[S]]:
+    found = model.step(state, now, call)
+    return [found] if isinstance(found, Step) else found

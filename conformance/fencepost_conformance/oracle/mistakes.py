@@ -5,8 +5,7 @@ from typing import Any
 
 from fencepost_conformance.events import Event
 from fencepost_conformance.oracle.worlds import Oracle
-from fencepost_conformance.simulation import steps_of
-from fencepost_model.core import Call, Model, Step
+from fencepost_model.core import Call, Model, Step, steps_of
 
 
 class Fallible[S: Hashable](Model[S]):

@@ -10,8 +10,7 @@ from fencepost_conformance.clock import START
 from fencepost_conformance.errors import Inconclusive, SetupError, Violation
 from fencepost_conformance.oracle.matching import Bindings, as_json, match, symbolic
 from fencepost_conformance.oracle.world import Position, Private, World
-from fencepost_conformance.simulation import steps_of
-from fencepost_model.core import UNAVAILABLE, Ask, Call, Error, Model, Ok, Step, freeze
+from fencepost_model.core import UNAVAILABLE, Ask, Call, Error, Model, Ok, Step, freeze, steps_of
 
 MAX_WORLDS = 20_000
 _NEXT_STATEMENT = 2**63  # as a `since`, later than any reading so far

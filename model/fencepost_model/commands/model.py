@@ -17,7 +17,19 @@ from fencepost_model.commands.participant import Stop
 from fencepost_model.commands.state import STUCK, Job, Row, Settings, State, aborted
 from fencepost_model.commands.transitions import FORBIDDEN, LEASE_LOST, Outcome, Participants, joining
 from fencepost_model.commands.witness import Witness
-from fencepost_model.core import UNAVAILABLE, UNKNOWN, Answer, Ask, Call, Error, Model, Ok, Step, without
+from fencepost_model.core import (
+    UNAVAILABLE,
+    UNKNOWN,
+    Answer,
+    Ask,
+    Call,
+    Error,
+    Model,
+    Ok,
+    Step,
+    steps_of,
+    without,
+)
 from fencepost_spec.commands import (
     MAX_RESULT_BYTES,
     RESERVED_PREFIXES,
@@ -62,11 +74,8 @@ class Commands(Model[State]):
     def _as_sent(self, state: State, now: int, call: Call) -> Steps:
         """A late commit follows the settings that its actor had then, and leaves it those that it has now."""
         then = replace(state, reconfigured=state.reconfigured | {call.actor: call.args[_SENT_UNDER]})
-        found = self.step(then, now, replace(call, args=without(frozendict(call.args), _SENT_UNDER)))
-        return [
-            replace(step, state=replace(step.state, reconfigured=state.reconfigured))
-            for step in ([found] if isinstance(found, Step) else found)
-        ]
+        steps = steps_of(self, then, now, replace(call, args=without(frozendict(call.args), _SENT_UNDER)))
+        return [replace(step, state=replace(step.state, reconfigured=state.reconfigured)) for step in steps]
 
     def interrupted(self, state: State, call: Call) -> Sequence[Step[State]]:
         if call.op == "keep":  # the reservation is durable

@@ -16,7 +16,7 @@ from fencepost_model.commands.participant import Stop
 from fencepost_model.commands.state import ABSENT, STUCK, Job, Settings, State
 from fencepost_model.commands.transitions import CONFLICT, FORBIDDEN, Outcome
 from fencepost_model.commands.witness import Witness
-from fencepost_model.core import UNAVAILABLE, UNKNOWN, Answer, Ask, Call, Error, Ok, Step
+from fencepost_model.core import UNAVAILABLE, UNKNOWN, Answer, Ask, Call, Error, Ok, Step, steps_of
 from fencepost_model.counters.model import COUNTING, Counters
 from fencepost_model.evidence import issuing, phone, upkeep
 from fencepost_model.evidence import sweeps as sweeping
@@ -70,8 +70,7 @@ class Evidence(Counters):
             version = call.args["ring"], call.args["version"]
             yield Step(changed(state, retired=retired | {version}), Ok(), ("EVI-58",))
         elif call.op in ("evaluate", "commit") and stale(state, state.settings_of(call.actor)):
-            unaware = self.step(changed(state, retired=frozenset()), now, call)
-            for step in [unaware] if isinstance(unaware, Step) else unaware:
+            for step in steps_of(self, changed(state, retired=frozenset()), now, call):
                 yield replace(step, state=changed(step.state, retired=retired), because=("EVI-59",))
 
     def using(self, kind: Any) -> Using | None:
