@@ -150,6 +150,10 @@ class Model[S: Hashable](ABC):
         """The call that a late commit finishes, with whatever it needs from its actor's changing memory."""
         return call
 
+    def outrun(self, before: S, after: S) -> str | None:
+        """The requirement that bars this change, made by an old clock reading, now that others have acted."""
+        return None
+
     def broken(self, before: S, after: S) -> Iterable[str]:
         """The requirements whose invariants this change of state breaks."""
         return ()

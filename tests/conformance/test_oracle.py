@@ -53,6 +53,9 @@ class Lease(Model):
                 return Step(state, Ok(call.reply))
         return Step(state, Ok(writes), ("read",))
 
+    def outrun(self, before, after):
+        return "timely" if after[1] < before[1] and before[0] is None else None
+
     def broken(self, before, after):
         return ["onwards"] if after[1] < before[1] else []
 
@@ -147,7 +150,7 @@ ACCEPTED = {
     "a caller's rollback": PRIVATE + ROLLED_BACK + reads(0),
     "a caller sees its own write": PRIVATE + start(11, "read", private=True) + ran(11) + says(11, ok=1),
     "a refusal in a failed transaction whose row has since changed": OVERTAKEN + BAD_WRITE,
-    "a reading that would now break an invariant, and was not used": OUTRUN + says(1, ok=6),
+    "a reading that was outrun, and not used": OUTRUN + says(1, ok=6),
     "a question and its reply": [*NOTIFYING, Asked(1, 1, "send", 0), Replied(1, 1, "x"), *says(1, ok="x")],
     "numbers are doubles": reads(0.0),
 }
@@ -234,7 +237,15 @@ REJECTED = {
         "GEN-12",
     ),
     "a commit of a failed transaction whose row has since changed": (OVERTAKEN + COMMITTED, "GEN-12"),
-    "a write by a reading that now breaks an invariant": (OUTRUN + says(1, ok=0), "onwards"),
+    "a write by a reading that was outrun": (OUTRUN + says(1, ok=0), "timely"),
+    "a read in a failed transaction whose row has since changed": (
+        OVERTAKEN + start(14, "read", private=True) + says(14, ok=1),
+        "GEN-12",
+    ),
+    "a model whose old reading breaks its own invariant": (
+        start(2, "stamp") + CLAIMED + clock(TERM) + commit(2),
+        "onwards",
+    ),
     "a model that breaks its own invariant": (CLAIMED + start(2, "stamp") + commit(2), "onwards"),
     "a row changed under the caller": (
         PRIVATE + whole(3, "write", {"ok": 1}, token="t") + COMMITTED,

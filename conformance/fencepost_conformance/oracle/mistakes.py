@@ -33,6 +33,9 @@ class Fallible[S: Hashable](Model[S]):
     def delayed(self, state: S, call: Call) -> Call:
         return self._model.delayed(state, call)
 
+    def outrun(self, before: S, after: S) -> str | None:
+        return self._model.outrun(before, after)
+
 
 def mistake_behind(model: Model[Any], settings: Mapping[str, Any], history: Sequence[Event]) -> str | None:
     """A requirement whose mistake the explanation needs. Of rival explanations, the lowest id wins."""

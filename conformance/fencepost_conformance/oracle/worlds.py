@@ -45,7 +45,7 @@ class Oracle[S: Hashable]:
         self.model = model
         self.now = START
         self.calls: dict[int, Progress] = {}
-        first = model.start(freeze(settings))
+        first = self._first = model.start(freeze(settings))
         try:
             self.worlds: dict[World, Notes] = {World(first, {}, frozendict(), {}, hash(first)): frozenset()}
         except TypeError as error:
@@ -256,12 +256,7 @@ class Oracle[S: Hashable]:
                 for step in self.model_steps(state, now, call)
             ]
         elif progress.faulted:
-            # A failed transaction has let go of its rows. A call in it can still answer, but change nothing.
-            options += [
-                (world.state, self.now, step)
-                for step in self.model_steps(world.state, self.now, call)
-                if step.state == world.state
-            ]
+            options += [(world.state, self.now, step) for step in self._unread(world.state, call)]
         if progress.faulted and key > 0:
             options += [
                 (world.state, position.since, replace(step, local=True))
@@ -278,6 +273,10 @@ class Oracle[S: Hashable]:
                     continue
                 notes |= {("excused", step.after_locks)}
             changes = step.state is not before and step.state != before
+            if changes and now != self.now and (outrun := self.model.outrun(before, step.state)):
+                if self._excuse != "stale time":
+                    continue
+                notes |= {("excused", outrun)}
             private = call.private and not step.local
             paid = changes and not step.local and not private
             if paid and progress.refused and isinstance(step.then, (Ok, Error)) and step.then != UNAVAILABLE:
@@ -286,13 +285,8 @@ class Oracle[S: Hashable]:
                 if not isinstance(step.then, Call):
                     progress.uncommitted.append((Position(step.then, 0, step.because), world.bindings))
                 continue
-            if changes and (broken := self._broken(before, step, call)):
-                if now == self.now and not self._excuse:
-                    raise Violation(broken, f"the model's own {call.op} step breaks this invariant")
-                # Others have since acted on a later time, so this reading is too old to write by.
-                if self._excuse != "stale time":
-                    continue
-                notes |= {("excused", step.after_locks or broken)}
+            if changes and (before, id(step)) not in self._sound:
+                self._check_invariants(before, step, call)
             after = world
             if private and (changes or step.pinned):
                 steps = (*world.private.get(call.actor, ()), Private(call, now, step.then))
@@ -307,6 +301,11 @@ class Oracle[S: Hashable]:
                 settled = step.after_locks if not paid and not isinstance(step.then, Ask) else None
                 moved = Position(step.then, 0, step.because, settled)
             yield after.moved(key, moved), paid, notes
+
+    def _unread(self, state: S, call: Call) -> list[Step[S]]:
+        """All that a failed transaction can do: the steps that change nothing, and need nothing stored."""
+        blind = [s.then for s in self.model_steps(self._first, self.now, call) if s.state == self._first]
+        return [s for s in self.model_steps(state, self.now, call) if s.state == state and s.then in blind]
 
     def _readings(self, progress: Progress, position: Position) -> list[int]:
         readings = [now for now in progress.readings if now >= position.since]
@@ -330,16 +329,12 @@ class Oracle[S: Hashable]:
             return [Step(state, UNAVAILABLE)]
         return self.model.interrupted(state, call)
 
-    def _broken(self, before: S, step: Step[S], call: Call) -> str | None:
-        """The first invariant that the step breaks."""
-        if (before, id(step)) in self._sound or self._excuse in ("mistake", "process clock"):
-            return None
+    def _check_invariants(self, before: S, step: Step[S], call: Call) -> None:
         # A caller's commit is several steps, each checked when it was taken.
-        if self.calls[call.id].started.op != "commit":
+        if self.calls[call.id].started.op != "commit" and not self._excuse:
             for requirement in self.model.broken(before, step.state):
-                return requirement
+                raise Violation(requirement, f"the model's own {call.op} step breaks this invariant")
         self._sound[before, id(step)] = step
-        return None
 
 
 def _merged(found: Iterable[tuple[World | None, Notes]]) -> dict[World, Notes]:

@@ -23,6 +23,11 @@ class Counters(Commands):
     rechecked = ("CNT-27",)
     observed: tuple[str, ...] = ("CNT-06",)
 
+    def outrun(self, before: State, after: State) -> str | None:
+        """Deleting a window takes the key history's lock, so a later charge reads a time past its end."""
+        gone, windows = COUNTING.tables(before).store.gone, COUNTING.tables(after).store.windows
+        return "CNT-11" if any(c in windows and windows[c].start < end for c, end in gone.items()) else None
+
     def on_probe(self, state: State, now: int, call: Call) -> Steps:
         job = self.job(call.args["command"], state.settings_of(call.actor))
         if isinstance(job, Stop):

@@ -30,6 +30,7 @@ class Store:
     windows: frozendict[Counter, Window] = frozendict()
     retired: frozendict[tuple[Hashable, ...], int] = frozendict()  # the last version retired
     linked: frozendict[Counter, int] = frozendict()  # the newest version under which a window has an alias
+    gone: frozendict[Counter, int] = frozendict()  # the ends of deleted windows that have no successor
 
     def live(self, owner: tuple[Hashable, ...], ring: keys.Ring) -> keys.Ring:
         return tuple(key for key in ring if key.version > self.retired.get(owner, 0))
@@ -44,12 +45,14 @@ class Store:
             histories=self.histories | {owner: self.live(owner, ring)},
             windows=self.windows | windows,
             linked=self.linked | dict.fromkeys(windows, ring[0].version),
+            gone=frozendict({counter: end for counter, end in self.gone.items() if counter not in windows}),
         )
 
     def without(self, counters: Collection[Counter]) -> Store:
         windows = {counter: window for counter, window in self.windows.items() if counter not in counters}
         linked = {counter: version for counter, version in self.linked.items() if counter not in counters}
-        return replace(self, windows=frozendict(windows), linked=frozendict(linked))
+        gone = self.gone | {counter: w.end for counter, w in self.windows.items() if counter in counters}
+        return replace(self, windows=frozendict(windows), linked=frozendict(linked), gone=gone)
 
 
 def charge(

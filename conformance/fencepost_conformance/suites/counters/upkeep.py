@@ -64,6 +64,14 @@ def window_ends_while_pruning_waits(history: Run) -> None:
     history.move_clock(began + WINDOW)
 
 
+def pruned_before_a_charge_locks(history: Run) -> None:
+    """The charge began while the old windows ran, and must not start new ones at that time."""
+    history.call(0, execute(ONE))
+    history.start(0, execute(attempt(2)))
+    history.move_clock(history.now + WINDOW)
+    history.call(1, prune_windows())
+
+
 def pruning_order(history: Run) -> None:
     """A backlog in which the order of ends is neither that of the first charges nor that of the last."""
     use(history, credential=policy(5))
@@ -111,6 +119,7 @@ def neighbours_of_upkeep(history: Run, upkeep: Request) -> None:
 TOURS: tuple[Script, ...] = (
     pruning,
     window_ends_while_pruning_waits,
+    pruned_before_a_charge_locks,
     pruning_order,
     forgetting_is_atomic,
     *(partial(upkeep_at_once, first=a, second=b) for a, b in combinations_with_replacement(_UPKEEP, 2)),
