@@ -43,7 +43,9 @@ _EFFECTS = (
     "CREATE TABLE effects (id text, subject text, result text, at timestamptz DEFAULT clock_timestamp())"
 )
 HISTORY = [
-    *migrations.features("lockouts", "captcha", "velocity", "counters.mfa_completion"),
+    *migrations.features(
+        "lockouts", "captcha", "velocity", "counters.mfa_completion", "counters.ordered_windows"
+    ),
     migrations.step(100, "effects", _EFFECTS),
 ]
 EFFECT = "INSERT INTO effects (id, subject, result) VALUES (%s, %s, gen_random_uuid()) RETURNING result"

@@ -23,6 +23,7 @@ HISTORY = [
     migrations.step(10, "users", "CREATE TABLE users (name text PRIMARY KEY, salt bytea, hash bytea)"),
     migrations.feature(20, "commands"),
     migrations.feature(30, "counters"),
+    migrations.feature(40, "counters.ordered_windows"),
 ]
 
 

@@ -42,6 +42,7 @@ HISTORY = [
     migrations.feature(30, "counters"),
     migrations.feature(40, "evidence"),
     migrations.feature(50, "captcha"),
+    migrations.feature(60, "counters.ordered_windows"),
 ]
 PROFILE = Profile(name="reset", provider="turnstile", site="site-1", hostname="example.com", action="reset")
 

@@ -28,7 +28,7 @@ WARM_UP = 20  # operations; enough for every statement to be prepared
 TURN = 25  # operations
 DURABLE = {"fsync": "on", "full_page_writes": "on"}
 HISTORY = [
-    *migrations.features("counters", "velocity"),
+    *migrations.features("counters.ordered_windows", "velocity"),
     migrations.step(100, "orders", "CREATE TABLE orders (id text)"),
 ]
 

@@ -20,7 +20,8 @@ class App:
     def __init__(self, pool, *features):
         self.database = Database(pool)
         effects = migrations.step(100, "effects", "CREATE TABLE effects (n int)")
-        migrations.migrate(self.database, [*migrations.features(*features), effects])
+        self.history = [*migrations.features(*features), effects]
+        migrations.migrate(self.database, self.history)
 
     def coordinator(self, *participants, keys=KEYS):
         return Coordinator(self.database, keys, participants)
@@ -41,8 +42,8 @@ class App:
     def end_leases(self, ago="0"):
         self.sql("UPDATE fencepost.commands SET lease_end = clock_timestamp() - %s::interval", ago)
 
-    def wait_for_a_blocked_backend(self):
-        while not self.sql("SELECT FROM pg_locks WHERE NOT granted").rowcount:
+    def wait_for_a_blocked_backend(self, unless=lambda: False):
+        while not (unless() or self.sql("SELECT FROM pg_locks WHERE NOT granted").rowcount):
             pass
 
 

@@ -32,7 +32,7 @@ from fencepost_spec.evidence import COUNTED_AS, Settings
 
 
 def setup(actor: Actor) -> None:
-    counters.install(actor, ["evidence"])
+    counters.install(actor, ["evidence", "counters.ordered_windows"])
 
 
 class Calls(counters.Calls):

@@ -11,7 +11,7 @@ from fencepost_spec.lockouts import Settings
 
 
 def setup(actor: Actor) -> None:
-    counters.install(actor, ["lockouts"])
+    counters.install(actor, ["lockouts", "counters.ordered_windows"])
 
 
 class Calls(counters.Calls):

@@ -9,7 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from fencepost_impl.errors import Refused
-from fencepost_spec.migrations import MAX_VERSION, NEEDS, STEP_NAME, Code
+from fencepost_spec import migrations as spec
+from fencepost_spec.migrations import MAX_VERSION, STEP_NAME, Code
+
+# The specification's features, and those that only change how this library stores one.
+NEEDS = spec.NEEDS | {"counters.ordered_windows": "counters"}
 
 _LIBRARY = Path(__file__).parent.parent
 _VERSION = re.compile(r"[0-9]{1,19}")

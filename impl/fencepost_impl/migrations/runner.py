@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fencepost_impl.errors import Refused, Unavailable
-from fencepost_impl.migrations.history import Step, check, known_feature
+from fencepost_impl.migrations.history import NEEDS, Step, check, known_feature
 from fencepost_impl.pipeline import Row
 from fencepost_impl.session import script
 from fencepost_impl.transaction import Database, Result, Statement, Transaction
-from fencepost_spec.migrations import NEEDS, Code
+from fencepost_spec.migrations import Code
 
 # A step may run for long, and other runners wait it out. The step itself gives up on a busy table soon,
 # because the application's queries queue behind a waiting ALTER TABLE.
