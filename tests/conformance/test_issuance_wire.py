@@ -10,7 +10,7 @@ from fencepost_conformance.driver import DriverCommand
 from fencepost_conformance.rig import rig
 from fencepost_conformance.search.runner import Found, Runner
 from fencepost_conformance.suite import Request
-from fencepost_conformance.suites.issuance import calls, samples, scripts
+from fencepost_conformance.suites.issuance import calls, openings, samples
 from fencepost_conformance.suites.reconciler import passes
 from fencepost_conformance.suites.reconciler.calls import reconcile
 from fencepost_impl.reconciler import reconcile_recovery_anchor
@@ -34,11 +34,11 @@ def test_a_store_call_takes_at_most_two_round_trips(store, server):
         if store == "transactional":
             history.call(0, Request("begin"))
             history.call(0, calls.get())  # one trip to make the store, and one to read
-        scripts.leased(history, "confirmed")
+        openings.leased(history, "confirmed")
         for request in (calls.reserve(), calls.claim(), calls.get()):
             history.call(0, request)
         for _ in range(2):  # applied, and then refused
-            scripts.act(history, "complete")
+            openings.act(history, "complete")
 
     _, seen = play("issuance", server, tour)
     assert any(e.private for e in seen if isinstance(e, events.Started)) == (store == "transactional")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fencepost_conformance.api import Bounds, History, Pick, Request, Suite
-from fencepost_conformance.suites.issuance import calls, scripts, wire
+from fencepost_conformance.suites.issuance import calls, openings, races, tours, wire
 from fencepost_conformance.suites.issuance.bounds import BOUNDS
 from fencepost_model.issuance import IssuanceModel, Journal
 
@@ -29,13 +29,13 @@ class IssuanceSuite(Suite[Journal]):
         return calls.deadlines_of(state)
 
     def tours(self) -> Iterable[Callable[[History[Journal]], object]]:
-        return scripts.TOURS
+        return tours.TOURS
 
     def openings(self) -> Sequence[Callable[[History[Journal]], object]]:
-        return scripts.OPENINGS
+        return openings.OPENINGS
 
     def races(self) -> Iterable[Callable[[History[Journal]], tuple[Request, Request]]]:
-        return scripts.RACES
+        return races.RACES
 
     def bounds(self) -> Sequence[Bounds[Journal]]:
         return BOUNDS

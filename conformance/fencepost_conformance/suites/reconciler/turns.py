@@ -9,7 +9,7 @@ from fencepost_conformance.api import History, Request, Unsupported
 from fencepost_conformance.events import FaultName
 from fencepost_conformance.suites.issuance import samples
 from fencepost_conformance.suites.issuance.calls import ID, OTHER_ID, deadlines_of, get
-from fencepost_conformance.suites.issuance.scripts import in_lockstep
+from fencepost_conformance.suites.issuance.tours import in_lockstep
 from fencepost_conformance.suites.reconciler.calls import observe, work
 from fencepost_model.issuance.validation import Json, is_valid_record
 from fencepost_model.reconciler import Recovery

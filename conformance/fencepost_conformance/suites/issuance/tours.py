@@ -1,4 +1,4 @@
-"""Scripted histories. They only make calls: the oracle judges every answer."""
+"""Scripts that between them meet every requirement. They only make calls: the oracle judges the answers."""
 
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -16,118 +16,21 @@ from fencepost_conformance.suites.issuance.calls import (
     reserve,
     transition,
 )
+from fencepost_conformance.suites.issuance.openings import (
+    Run,
+    act,
+    current,
+    inside_a_transaction,
+    leased,
+    move_to,
+    one_short_of_the_limit,
+)
+from fencepost_conformance.suites.issuance.races import RACES, Pair
 from fencepost_conformance.suites.issuance.samples import edited
-from fencepost_model.issuance import Journal
 from fencepost_model.issuance.validation import Json, saved_attempts
 from fencepost_spec import issuance as spec
 
-Run = History[Journal]
-Pair = tuple[Request, Request]
-
 _MAX_STATEMENTS = 30  # more than any call needs
-
-
-def current(history: Run, actor: int = 0) -> Json:
-    return history.seen_by(actor).rows[ID].record
-
-
-def act(history: Run, kind: str, edits: Json | None = None) -> None:
-    history.call(0, transition(history, current(history), kind, edits))
-
-
-def move_to(history: Run, member: str, ticks: int = 0) -> None:
-    history.move_clock(current(history)[member] * 1000 + ticks)
-
-
-# Openings: states for random histories, races and tours to go on from.
-
-
-def leased(history: Run, phase: str = "reserved") -> Json:
-    history.call(0, reserve())
-    history.call(0, claim())
-    for earlier in spec.PHASES[: spec.PHASES.index(phase)]:
-        act(history, NEXT_ACTION[earlier])
-    return current(history)
-
-
-def one_short_of_the_limit(history: Run) -> None:
-    if history.offers("preset"):
-        record = samples.a_record(ID, "submitted", history.now, saved=spec.MAX_SUBMISSIONS - 1)
-        history.call(0, Request("preset", {"record": record}))
-        history.call(0, claim())
-        return
-    leased(history, "submitted")
-    for _ in range(spec.MAX_SUBMISSIONS - 2):
-        act(history, "resubmit")
-
-
-def inside_a_transaction(history: Run) -> None:
-    leased(history, "prepared")
-    history.call(0, Request("begin"))
-    act(history, "submit")
-
-
-def no_schema(history: Run) -> None:
-    history.use({"installed": False})
-
-
-OPENINGS: list[Callable[[Run], object]] = [
-    leased,
-    partial(leased, phase="submitted"),
-    partial(leased, phase="confirmed"),
-    one_short_of_the_limit,
-    inside_a_transaction,
-    no_schema,
-]
-
-
-# Races: each prepares two calls that conflict.
-
-
-def two_inputs_for_one_id(history: Run) -> Pair:
-    return reserve(), reserve(edits={"request.checkId": "other"})
-
-
-def one_input_twice(history: Run) -> Pair:
-    return reserve(), reserve()
-
-
-def two_claims(history: Run) -> Pair:
-    history.call(0, reserve())
-    return claim(), claim()
-
-
-def two_transitions_from_one_revision(history: Run) -> Pair:
-    record = leased(history)
-    return transition(history, record, "prepare"), transition(history, record, "defer")
-
-
-def owner_and_successor(history: Run) -> Pair:
-    return transition(history, leased(history), "prepare"), claim()
-
-
-def callers_commit_and_successor(history: Run) -> Pair:
-    inside_a_transaction(history)
-    return Request("commit"), claim()
-
-
-def two_schema_creators(history: Run) -> Pair:
-    no_schema(history)
-    return Request("ensure_schema"), Request("ensure_schema")
-
-
-RACES = [
-    two_inputs_for_one_id,
-    one_input_twice,
-    two_claims,
-    two_transitions_from_one_revision,
-    owner_and_successor,
-    callers_commit_and_successor,
-    two_schema_creators,
-]
-
-
-# Tours: between them they meet every requirement.
 
 
 def reservations(history: Run) -> None:
