@@ -15,16 +15,17 @@ PARTS = {
     "load": rates.under_load,
     "scale": scale.rows,
     "cramped": scale.cramped,
+    "scattered": scale.scattered,
     "due": scale.due_work,
     "replay": replay.rows,
     "memory": memory.rows,
 }
-ONLY_BY_NAME = ("cramped", "due", "replay", "memory")
+ONLY_BY_NAME = ("cramped", "scattered", "due", "replay", "memory")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all but the last four")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all but the last five")
     parser.add_argument("--size", type=float, default=1, help="scales every count; try 0.02 for a rehearsal")
     parser.add_argument("--runs", type=int, default=3, help="to take the median of")
     args = parser.parse_args()

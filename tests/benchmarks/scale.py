@@ -43,7 +43,12 @@ def cramped(effort):
     return rows(effort, buffers="128MB")
 
 
-def rows(effort, few=FEW, buffers="4GB"):
+def scattered(effort):
+    """The same, with windows that were made without counters.ordered_windows."""
+    return (row for row in rows(effort, buffers="128MB", prefix=0) if "prune_windows" in row.measure)
+
+
+def rows(effort, few=FEW, buffers="4GB", prefix=8):
     few, many = effort.of(few, least=1000), effort.of(MANY, least=10_000)
     rounds = WARM_UP + effort.of(20 * effort.runs, least=5)
     with private_server(autovacuum="off", shared_buffers=buffers, **SETTINGS) as server, ExitStack() as stack:
@@ -53,7 +58,7 @@ def rows(effort, few=FEW, buffers="4GB"):
         ]
         for app, dsn, count in zip(apps, dsns, (few, many), strict=True):
             app.install()
-            _seed(dsn, count, ended=rounds * BATCH)
+            _seed(dsn, count, ended=rounds * BATCH, prefix=prefix)
         watches = [Stopwatch(), Stopwatch()]
         for tour in TOURS:
             for n in range(rounds):
@@ -65,9 +70,9 @@ def rows(effort, few=FEW, buffers="4GB"):
         yield Row(f"{name}, us at {many:,}", large, f"{few:,} rows", small, most=1.5)
 
 
-def _seed(dsn, count, ended):
+def _seed(dsn, count, **sizes):
     """On two connections, which share the tables between them."""
-    script = Path(__file__).with_name("seed.sql").read_text().format(rows=count, ended=ended, journal=TABLE)
+    script = Path(__file__).with_name("seed.sql").read_text().format(rows=count, journal=TABLE, **sizes)
     preamble, *inserts = script.split("INSERT INTO ")
 
     def fill(insert):

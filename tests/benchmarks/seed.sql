@@ -3,13 +3,14 @@
 -- No seal here is valid, so calls may find their way among these rows but never open one.
 SET session_replication_role = replica;  -- skips the checks of foreign keys
 CREATE TEMPORARY VIEW seed AS
-    SELECT n, key, int8send(n) || key AS root, encode(key, 'hex') AS id, now() - interval '100 days' + n * interval '1 second' AS at,
+    SELECT n, key, substr(int8send(n), 1, {prefix}) || key AS root, encode(key, 'hex') AS id,
+        now() - interval '100 days' + n * interval '1 second' AS at,
         CASE mod(n, 9) WHEN 0 THEN 'tenant ' || mod(n, 100) ELSE 'acme' END AS tenant,
         jsonb_build_object('id', encode(key, 'hex'), 'tenant', 'acme', 'actor', 'web', 'user', encode(key, 'hex')) AS scope
     FROM generate_series(1, {rows}) AS n,
         LATERAL (SELECT decode(lpad(to_hex(n * (281474976710655 / {rows})), 12, '0') || '00000000000000000000', 'hex')) AS k (key);
 CREATE TEMPORARY VIEW ended AS
-    SELECT sha256(int4send(n)) AS key, int8send({rows}::bigint + n) || sha256(int4send(n)) AS root,
+    SELECT sha256(int4send(n)) AS key, substr(int8send({rows}::bigint + n), 1, {prefix}) || sha256(int4send(n)) AS root,
         now() - interval '1 day' + n * interval '1 ms' AS at
     FROM generate_series(1, {ended}) AS n;
 
@@ -21,7 +22,7 @@ INSERT INTO fencepost.counter_charges SELECT id, 1, true, '{{}}', at, '{{}}' FRO
 
 -- Half of the windows are running, and half ended long ago and are pinned by a lockout of two versions.
 -- {ended} more have ended and can be pruned. Their aliases fall at random among the others.
--- Roots begin with a transaction's number, as counters.ordered_windows makes them.
+-- Roots begin with {prefix} bytes of a transaction's number, as counters.ordered_windows makes them.
 INSERT INTO fencepost.counter_windows
     SELECT root, tenant, 'identity.password.change', 'subject', 1, at,
         CASE mod(n, 2) WHEN 0 THEN now() + interval '1 day' ELSE at END, CASE mod(n, 2) WHEN 1 THEN at END
