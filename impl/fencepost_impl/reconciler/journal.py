@@ -41,20 +41,16 @@ class Journal:
     def claim_next(self) -> Record | Damaged | None:
         """Claim the record that has been due longest, or flag it if it is damaged."""
         with self._database.transaction() as tx:
-            (found,) = tx.run(NEXT_DUE)
-            if found.row is None:
-                return None
-            now, request_id = rows.now_ms(found.row[0]), found.row[2]
-            try:
-                old = rows.checked(found.row[1:])
-            except IssuanceError:
-                return self._set_aside(tx, request_id)
-            new = transitions.claimed(old, now)
-            try:
-                (updated,) = tx.commit(rows.update(old, new, new.lease_until_ms))
-            except OutcomeUnknown as unknown:
-                return self._settle(old, new, unknown)
-            return new if updated.rowcount else None
+            while row := tx.run(NEXT_DUE)[0].row:
+                try:
+                    old = rows.checked(row[1:])
+                except IssuanceError:
+                    # Another turn may have flagged it between that statement's snapshot and its lock.
+                    if tx.run(flags.reason(row[2]))[0].value == Flag.DAMAGED:
+                        continue
+                    return self._set_aside(tx, row[2])
+                return self._claim(tx, old, rows.now_ms(row[0]))
+            return None
 
     def advance(self, record: Record, action: Action, flag: Flag | None = None) -> Record:
         if flag is None:
@@ -98,6 +94,14 @@ class Journal:
         if current == old:
             raise Unavailable(_NOT_COMMITTED) from None
         raise unknown
+
+    def _claim(self, tx: OwnTransaction, old: Record, now: int) -> Record | None:
+        new = transitions.claimed(old, now)
+        try:
+            (updated,) = tx.commit(rows.update(old, new, new.lease_until_ms))
+        except OutcomeUnknown as unknown:
+            return self._settle(old, new, unknown)
+        return new if updated.rowcount else None
 
     def _set_aside(self, tx: OwnTransaction, request_id: str) -> Damaged:
         try:

@@ -192,6 +192,27 @@ def test_a_damaged_row_is_set_aside_until_its_flag_is_cleared(world, admin):
     assert world.later() == "deferred"
 
 
+def test_a_row_that_is_flagged_while_a_turn_looks_for_work_is_passed_over(world, journal, admin, dsn):
+    """The slow turn stops at its first look at the clock: after its snapshot, and before its lock."""
+    admin.execute(f"UPDATE {TABLE} SET revision = 9")
+    world.clock.move(world.clock.now + HOUR)
+    journal.reserve(an_input("r2"))
+    admin.execute("""
+        CREATE SCHEMA gate;
+        CREATE FUNCTION gate.statement_timestamp() RETURNS timestamptz LANGUAGE sql
+        AS 'SELECT pg_advisory_xact_lock_shared(1); SELECT clock_timestamp()';
+        SELECT pg_advisory_lock(1)""")
+    quick, gated = world.worker, {"options": "-c search_path=gate,public,pg_catalog"}
+    with ConnectionPool(dsn, min_size=1, kwargs=gated) as pool, ThreadPoolExecutor(1) as threads:
+        world.join(pool)
+        slow = threads.submit(world.worker.turn)
+        while not (slow.done() or admin.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount):
+            pass
+        assert quick.turn().outcome == "damaged"
+        admin.execute("SELECT pg_advisory_unlock(1)")
+        assert (slow.result().request_id, slow.result().outcome) == ("r2", "deferred")
+
+
 @pytest.mark.parametrize("lose", ["request", "reply"])
 @pytest.mark.parametrize("marker", [b"COMMIT\0", b'"phase":"submitted"', b"DELETE FROM"])
 def test_a_lost_commit_is_settled_on_a_pool_of_one(world, dsn, lose, marker):
