@@ -104,7 +104,8 @@ def _excuse(oracle: Oracle[Any], settings: Mapping[str, Any], history: Sequence[
         lenient = Oracle(oracle.model, settings, excuse)
         if not lenient.accepts(history):
             continue
-        return requirement or min(v for notes in lenient.worlds.values() for k, v in notes if k == "excused")
+        excused = (value for notes in lenient.worlds.values() for kind, value in notes if kind == "excused")
+        return requirement or min(excused, default=None)
     return None
 
 
