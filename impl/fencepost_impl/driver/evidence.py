@@ -32,7 +32,7 @@ from fencepost_spec.evidence import COUNTED_AS, Settings
 
 
 def setup(actor: Actor) -> None:
-    counters.install(actor, ["evidence", "counters.ordered_windows"])
+    counters.install(actor, ["evidence"])
 
 
 class Calls(counters.Calls):

@@ -11,7 +11,7 @@ from fencepost_spec.lockouts import Settings
 
 
 def setup(actor: Actor) -> None:
-    counters.install(actor, ["lockouts", "counters.ordered_windows"])
+    counters.install(actor, ["lockouts"])
 
 
 class Calls(counters.Calls):
