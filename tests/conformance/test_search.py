@@ -7,10 +7,9 @@ import pytest
 
 from fencepost_conformance import events, replay, trace
 from fencepost_conformance.check import check
-from fencepost_conformance.clock import START
 from fencepost_conformance.errors import SetupError
 from fencepost_conformance.rig import rig
-from fencepost_conformance.search import exhaustive, moves
+from fencepost_conformance.search import exhaustive
 from fencepost_conformance.search.runner import Found, Runner
 from fencepost_conformance.settings import Settings
 from fencepost_conformance.suite import Request
@@ -134,17 +133,6 @@ def test_the_reduction_keeps_every_outcome_of_random_programs(runner, seed):
     rng = random.Random(seed)
     programs = [random_program(rng, tag) for tag in (1, 2)]
     assert set(outcomes(runner, programs, True)) == set(outcomes(runner, programs, False))
-
-
-def test_a_random_history_makes_no_move_while_too_many_worlds_fit(runner, monkeypatch):
-    monkeypatch.setattr(moves, "CROWDED", 1)
-    tick = moves.Drawn("clock", bytes(moves.DRAWS))
-    with runner.history() as history:
-        tick.play(history, {})
-        moved_to = history.now
-        history.start(0, sql(CONTENTS))  # it may have answered in either way, or not yet
-        tick.play(history, {})
-        assert history.now == moved_to > START
 
 
 def test_unreduced_enumeration_is_every_order(runner):

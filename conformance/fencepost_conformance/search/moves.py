@@ -14,9 +14,6 @@ from fencepost_conformance.history import History
 from fencepost_conformance.suite import ACTORS, Happening, Pick, Request
 
 DRAWS = 16
-# One move can multiply the worlds by 50. Past this many a history makes no more, so that the oracle can
-# still judge all of it and its read-back.
-CROWDED = 300
 
 _SKEWS = (0, 0, 0, 0, 0, 1_000_000, -1_000_000, 3_600_000_000, -3_600_000_000)
 _DRIFTS = (1_000, 1, 1_000_000, 20_000_000)
@@ -42,8 +39,7 @@ class Drawn:
     draws: bytes
 
     def play(self, history: History[Any], shapes: Mapping[str, Shape]) -> None:
-        if len(history.judge.oracle.worlds) <= CROWDED:
-            getattr(_Draw(history, Pick(self.draws), shapes), self.kind)()
+        getattr(_Draw(history, Pick(self.draws), shapes), self.kind)()
 
 
 @dataclass(frozen=True)
